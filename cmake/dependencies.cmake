@@ -1,0 +1,52 @@
+# Each dependency is taken from the system if it is there, and is otherwise fetched and built.
+include(FetchContent)
+
+function(ferrule_fetch name repository tag)
+  message(STATUS "${name} is not installed, so it is fetched; `make setup` installs it on Debian")
+  FetchContent_Declare(${name} GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag}
+                       GIT_SHALLOW TRUE SYSTEM ${ARGN})
+  FetchContent_MakeAvailable(${name})
+  set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
+find_package(Threads REQUIRED)
+
+find_package(hwy 1.0.3 CONFIG QUIET)
+if(NOT hwy_FOUND)
+  foreach(part CONTRIB EXAMPLES INSTALL TESTS)
+    set(HWY_ENABLE_${part} OFF CACHE BOOL "")
+  endforeach()
+  ferrule_fetch(hwy google/highway 1.2.0)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+
+find_package(fmt 9 CONFIG QUIET)
+if(NOT fmt_FOUND)
+  set(FMT_INSTALL OFF CACHE BOOL "")
+  ferrule_fetch(fmt fmtlib/fmt 9.1.0)
+endif()
+
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+if(NOT PROTOZERO_INCLUDE_DIR)
+  # Only its headers are wanted; a folder with no CMakeLists.txt keeps its tests out of the build.
+  ferrule_fetch(protozero mapbox/protozero v1.7.1 SOURCE_SUBDIR include)
+  set(PROTOZERO_INCLUDE_DIR ${protozero_SOURCE_DIR}/include)
+endif()
+
+find_package(nlohmann_json 3.11 CONFIG QUIET)
+if(NOT nlohmann_json_FOUND)
+  ferrule_fetch(nlohmann_json nlohmann/json v3.11.3)
+endif()
+
+find_package(CLI11 2.1 CONFIG QUIET)
+if(NOT CLI11_FOUND)
+  ferrule_fetch(CLI11 CLIUtils/CLI11 v2.4.2)
+endif()
+
+if(FERRULE_BUILD_TESTS)
+  find_package(GTest CONFIG QUIET)
+  if(NOT GTest_FOUND)
+    set(INSTALL_GTEST OFF CACHE BOOL "")
+    ferrule_fetch(GTest google/googletest v1.14.0)
+  endif()
+endif()

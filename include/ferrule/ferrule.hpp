@@ -1,0 +1,15 @@
+// The whole public API.
+#pragma once
+
+#include "ferrule/data_type.hpp"
+#include "ferrule/device.hpp"
+#include "ferrule/error.hpp"
+#include "ferrule/model_info.hpp"
+#include "ferrule/options.hpp"
+#include "ferrule/report.hpp"
+#include "ferrule/session.hpp"
+#include "ferrule/shape.hpp"
+#include "ferrule/tensor.hpp"
+#include "ferrule/text.hpp"
+#include "ferrule/value.hpp"
+#include "ferrule/version.hpp"

@@ -1,0 +1,69 @@
+// What Ferrule says about a model and about how it runs it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/device.hpp"
+#include "ferrule/model_info.hpp"
+#include "ferrule/options.hpp"
+
+namespace ferrule {
+
+/// Where one node of the simplified graph runs.
+struct NodePlacement {
+  std::string node;
+  std::string op_type;
+  std::string provider;
+  /// The providers that were asked first, and why each declined.
+  std::map<std::string, std::string> declined;
+};
+
+/// A provider that was selected and then lost.
+struct FallbackEvent {
+  std::string provider;
+  std::string error;
+};
+
+/// One step of the program that a session runs, after fusion.
+struct StepInfo {
+  std::string name;
+  std::string op_type;
+  /// The implementation that was chosen, such as "conv.winograd4+relu". A step that only gives its input
+  /// another shape is "view".
+  std::string kernel;
+  std::string provider;
+  DeviceId device;
+  /// The model's nodes whose work this step does. Empty for a step that Ferrule added.
+  std::vector<std::string> nodes;
+  /// The types of its outputs, as far as they are known before a run.
+  std::vector<std::string> outputs;
+  /// The step only computes from shapes, so it runs when they change and not in every run.
+  bool shape_only = false;
+  /// For a step inside a branch, the index of the step that owns the branch.
+  std::optional<std::size_t> parent;
+};
+
+struct ModelSummary {
+  ModelInfo info;
+  /// Operator to count, subgraphs included. Outside the default domain, names are "domain::Type".
+  std::map<std::string, std::size_t> operators;
+  std::uint64_t weight_elements = 0;
+  std::uint64_t weight_bytes = 0;
+  /// Twice the multiply-adds of the main graph's matrix products and convolutions, with the dimensions in
+  /// `open_dimensions` taken as 1. Absent if that leaves a size unknown or invalid.
+  std::optional<double> flops;
+  std::vector<std::string> open_dimensions;
+  /// Why a session with these options would refuse the model; absent if it can run.
+  std::optional<std::string> refusal;
+};
+
+/// Describes a model, also one that cannot run here. It is an error if the file cannot be read as a model.
+ModelSummary inspect(const std::filesystem::path& path, const Options& options = {});
+
+}  // namespace ferrule

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ferrule/model_info.hpp"
+#include "ferrule/options.hpp"
+#include "ferrule/report.hpp"
+#include "ferrule/value.hpp"
+
+namespace ferrule {
+namespace detail {
+class SessionState;
+}
+
+class PreparedRun;
+
+/// A loaded model. Any number of threads may run it at once, and copies share it. It keeps no reference to
+/// the file or bytes that it was loaded from.
+class Session {
+ public:
+  explicit Session(const std::filesystem::path& path, const Options& options = {});
+  explicit Session(std::span<const std::byte> model, const Options& options = {});
+
+  /// Returns new values, which outlive the session.
+  NamedValues run(const NamedValues& inputs, const RunOptions& options = {}) const;
+
+  /// Writes the named outputs into the caller's tensors, which must have the right types and shapes. Every
+  /// buffer is checked before any is written. A buffer may be an input too. Once the shapes have been seen,
+  /// nothing is allocated, unless the model has branches or sizes that depend on data.
+  void run_into(const NamedValues& inputs, const NamedValues& outputs, const RunOptions& options = {}) const;
+
+  /// Persistent buffers for a model whose shapes are all fixed and positive; otherwise an error that says
+  /// which dimension is open.
+  PreparedRun prepare() const;
+
+  const ModelInfo& info() const;
+  /// The name of the provider in use: the first of the selection that started.
+  std::string provider() const;
+  /// The number of threads that a run may use.
+  std::size_t intra_threads() const;
+  std::vector<NodePlacement> placement() const;
+  std::vector<StepInfo> steps() const;
+  std::vector<FallbackEvent> fallback_events() const;
+
+  /// Stops the recording that the `profiling` option began, writes it as a Chrome trace and returns its path.
+  std::filesystem::path end_profiling() const;
+
+ private:
+  std::shared_ptr<detail::SessionState> state_;
+};
+
+/// Buffers for repeated runs at fixed shapes. Inputs start as zeros and keep their values between runs. It
+/// keeps its session alive, and serves one thread at a time.
+class PreparedRun {
+ public:
+  NamedValues& inputs() { return inputs_; }
+  const NamedValues& inputs() const { return inputs_; }
+  const NamedValues& outputs() const { return outputs_; }
+  void run(const RunOptions& options = {}) { session_.run_into(inputs_, outputs_, options); }
+
+ private:
+  friend class Session;
+  explicit PreparedRun(Session session);
+
+  Session session_;
+  NamedValues inputs_;
+  NamedValues outputs_;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,22 @@
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS
+     base/*.cpp ir/*.cpp ops/*.cpp onnx/*.cpp passes/*.cpp runtime/*.cpp session/*.cpp)
+
+add_library(ferrule SHARED ${core_sources} ${kernel_sources})
+add_library(ferrule::ferrule ALIAS ferrule)
+target_compile_features(ferrule PUBLIC cxx_std_20)
+target_include_directories(ferrule PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(ferrule SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(ferrule PRIVATE hwy::hwy fmt::fmt Threads::Threads)
+# Fusing a product into a sum changes its rounding, so only code that asks for it gets it.
+target_compile_options(ferrule PRIVATE -ffp-contract=off -fno-math-errno -fno-semantic-interposition
+                                       -fvisibility-inlines-hidden)
+target_link_options(ferrule PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+                                    LINKER:-Bsymbolic-functions)
+set_target_properties(ferrule PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()

@@ -1,0 +1,25 @@
+// The CPU's kernels, by family. The files here are named after those of `src/ops`.
+#pragma once
+
+#include "providers/cpu/simd/microkernels.hpp"
+#include "runtime/kernel_registry.hpp"
+
+namespace ferrule::detail::cpu {
+
+/// Every kernel of the CPU provider. `simd` lives as long as the process.
+KernelRegistry make_kernel_registry(const Microkernels& simd);
+
+void add_attention_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_cast_kernels(KernelRegistry& registry);
+void add_conv_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_elementwise_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_generator_kernels(KernelRegistry& registry);
+void add_indexing_kernels(KernelRegistry& registry);
+void add_matmul_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_movement_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_normalization_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_pool_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_reduce_kernels(KernelRegistry& registry, const Microkernels& simd);
+void add_view_kernels(KernelRegistry& registry);
+
+}  // namespace ferrule::detail::cpu

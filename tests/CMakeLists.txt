@@ -1,0 +1,10 @@
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+
+add_executable(ferrule_tests ${test_sources})
+target_include_directories(ferrule_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(ferrule_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(ferrule_tests PRIVATE ferrule fmt::fmt GTest::gmock_main)
+# The tests are many and mostly templates; optimizing them takes longer than running them.
+target_compile_options(ferrule_tests PRIVATE -O0)
+
+add_test(NAME ferrule_tests COMMAND ferrule_tests --gtest_brief=1)
