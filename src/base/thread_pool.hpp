@@ -9,8 +9,8 @@
 
 namespace ferrule::detail {
 
-/// The cores that this process may use, by its affinity and cgroup quota; at least 1.
-std::size_t available_cores();
+/// The most threads that one job uses.
+inline constexpr std::size_t kMaxThreads = 256;
 
 /// A caller's share of the pool. The calling thread takes part in every job, and does all of it when the
 /// pool is busy with another's. The first exception of a job is thrown to the caller.

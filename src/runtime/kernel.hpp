@@ -15,7 +15,8 @@
 
 namespace ferrule::detail {
 
-/// What a factory sees. Shapes, on the node's edges, may be symbolic or unknown. The node outlives the kernel.
+/// What a factory sees. Shapes, on the node's edges, may be symbolic or unknown. The node outlives the
+/// kernel.
 class KernelSetup {
  public:
   KernelSetup(const Node& node, const WeightResolver& weights)

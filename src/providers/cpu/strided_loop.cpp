@@ -4,8 +4,7 @@ namespace ferrule::detail::cpu {
 
 Strides dense_strides(const Shape& shape) {
   Strides strides{};
-  // The sizes of an empty tensor may have a product that overflows, and its strides are never followed.
-  std::int64_t stride = shape.element_count() == 0 ? 0 : 1;
+  std::int64_t stride = 1;
   for (std::size_t axis = shape.rank(); axis-- > 0;) {
     strides[axis] = stride;
     stride *= shape[axis];

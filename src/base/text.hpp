@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace ferrule::detail {
+
+/// How the names of devices and providers are compared: without surrounding white space, in lower case.
+std::string normalized_name(std::string_view name);
+
+}  // namespace ferrule::detail

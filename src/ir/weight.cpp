@@ -1,0 +1,60 @@
+#include "ir/weight.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/fail.hpp"
+#include "base/tensor_access.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+// A large weight is copied in pieces whose pages are given back at once, so that it is resident only once.
+constexpr std::size_t kCopyPiece = std::size_t{4} << 20U;
+
+Tensor copy_raw(const Weight& weight, const RawData& raw) {
+  Tensor tensor = Tensor::empty(weight.dtype, weight.shape);
+  for (std::size_t offset = 0; offset < raw.bytes.size(); offset += kCopyPiece) {
+    const auto piece = raw.bytes.subspan(offset, std::min(kCopyPiece, raw.bytes.size() - offset));
+    std::memcpy(tensor.bytes() + offset, piece.data(), piece.size());
+    if (raw.file) raw.file->release(piece);
+  }
+  if (weight.dtype == DataType::Bool) {
+    // A file may hold any byte for true, and C++ allows only 1.
+    for (std::byte& byte : std::span(tensor.bytes(), tensor.byte_size())) {
+      byte = byte == std::byte{0} ? std::byte{0} : std::byte{1};
+    }
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Tensor WeightResolver::load(const Weight& weight) const {
+  if (const auto* tensor = std::get_if<Tensor>(&weight.source)) return *tensor;
+  const RawData raw = raw_data(weight);
+  const std::size_t alignment = std::max<std::size_t>(bit_width(weight.dtype) / 8, 1);
+  if (weight.dtype == DataType::Bool || reinterpret_cast<std::uintptr_t>(raw.bytes.data()) % alignment != 0) {
+    return copy_raw(weight, raw);
+  }
+  std::shared_ptr<const void> owner;
+  if (raw.file) owner.reset(raw.bytes.data(), [raw](const void*) { raw.file->release(raw.bytes); });
+  return Tensor::view(raw.bytes.data(), weight.dtype, weight.shape, std::move(owner));
+}
+
+Tensor WeightResolver::keep(const Weight& weight) const {
+  if (const auto* tensor = std::get_if<Tensor>(&weight.source)) return *tensor;
+  return copy_raw(weight, raw_data(weight));
+}
+
+RawData WeightResolver::locate(const ExternalData& data, std::size_t /*size*/) const {
+  fail(ErrorCode::NotFound, "there is no folder in which to look for the external data {}",
+       quote(data.location));
+}
+
+RawData WeightResolver::raw_data(const Weight& weight) const {
+  if (const auto* raw = std::get_if<RawData>(&weight.source)) return *raw;
+  return locate(std::get<ExternalData>(weight.source), byte_size(weight.dtype, weight.shape.element_count()));
+}
+
+}  // namespace ferrule::detail
