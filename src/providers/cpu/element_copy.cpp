@@ -1,0 +1,103 @@
+#include "providers/cpu/element_copy.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace ferrule::detail::cpu {
+namespace {
+
+/// Up to this length, finding the next run and calling memcpy cost more than copying element by element.
+constexpr std::int64_t kShortRun = 8;
+
+/// Short runs are copied as columns of this many, which stay in the first-level cache until the last column.
+constexpr std::int64_t kGroupsPerBatch = 128;
+
+template <typename T>
+void copy_run(const T* from, std::int64_t from_step, T* to, std::int64_t to_step, std::int64_t length) {
+  if (to_step == 1 && from_step == 1) {
+    std::copy_n(from, length, to);
+  } else if (to_step == 1 && from_step == 0) {
+    std::fill_n(to, length, T(*from));
+  } else {
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < length; ++i) to[i * to_step] = from[i * from_step];
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> check_movable(const Node& node) {
+  const DataType type = node.output()->type.dtype;
+  if (type == DataType::Undefined || bit_width(type) % 8 == 0) return std::nullopt;
+  return fmt::format("{} is not implemented for {}, whose elements are narrower than a byte", node.op_type,
+                     type);
+}
+
+void copy_all(const Tensor& from, Tensor& to, const Threads& threads) {
+  const auto copy = [&]<typename T>(std::int64_t count, const T* source, T* target) {
+    threads.for_ranges(count, 1, [&](std::int64_t begin, std::int64_t end) {
+      std::copy(source + begin, source + end, target + begin);
+    });
+  };
+  if (bit_width(to.dtype()) % 8 != 0)
+    return copy(static_cast<std::int64_t>(to.byte_size()), from.bytes(), to.bytes());
+  dispatch_movable(
+      to.dtype(), [&]<typename T>(T) { copy(to.element_count(), elements_as<T>(from), elements_as<T>(to)); });
+}
+
+void fill_all(const Tensor& value, Tensor& to, const Threads& threads) {
+  dispatch_movable(to.dtype(), [&]<typename T>(T) {
+    threads.for_ranges(to.element_count(), 1, [&](std::int64_t begin, std::int64_t end) {
+      copy_run(elements_as<T>(value), 0, elements_as<T>(to) + begin, 1, end - begin);
+    });
+  });
+}
+
+StridedCopy::StridedCopy(const Shape& shape, const Placement& from, const Placement& to)
+    : loop_(shape, {from.strides, to.strides}), from_offset_(from.offset), to_offset_(to.offset) {
+  if (loop_.run_length() > kShortRun || loop_.count() <= loop_.run_length()) return;
+  group_steps_ = loop_.run_steps();
+  Shape groups = shape;
+  for (std::size_t axis = shape.rank(); group_size_ < loop_.run_length();) {
+    group_size_ *= std::exchange(groups[--axis], 1);
+  }
+  loop_ = StridedLoop(groups, {from.strides, to.strides});
+}
+
+template <typename T>
+void StridedCopy::copy_groups(const T* from, T* to, std::int64_t begin, std::int64_t end) const {
+  const std::int64_t from_step = loop_.run_steps()[0];
+  const std::int64_t to_step = loop_.run_steps()[1];
+  loop_.for_each_run(begin, end, [&](std::int64_t, const StridedLoop::Offsets& at, std::int64_t length) {
+    if (group_size_ == 1) return copy_run(from + at[0], from_step, to + at[1], to_step, length);
+    for (std::int64_t first = 0; first < length; first += kGroupsPerBatch) {
+      const T* source = from + at[0] + first * from_step;
+      T* target = to + at[1] + first * to_step;
+      for (std::int64_t i = 0; i < group_size_; ++i) {
+        copy_run(source + i * group_steps_[0], from_step, target + i * group_steps_[1], to_step,
+                 std::min(kGroupsPerBatch, length - first));
+      }
+    }
+  });
+}
+
+void StridedCopy::run(const Tensor& from, Tensor& to, std::int64_t begin, std::int64_t end) const {
+  if (begin == end) return;
+  dispatch_movable(to.dtype(), [&]<typename T>(T) {
+    copy_groups(elements_as<T>(from) + from_offset_, elements_as<T>(to) + to_offset_, begin / group_size_,
+                end / group_size_);
+  });
+}
+
+void StridedCopy::run(const Tensor& from, Tensor& to, const Threads& threads) const {
+  threads.for_ranges(count(), 1, [&](std::int64_t begin, std::int64_t end) { run(from, to, begin, end); });
+}
+
+StridedCopy StridedCopy::shifted(std::int64_t from_distance, std::int64_t to_distance) const {
+  StridedCopy copy = *this;
+  copy.from_offset_ += from_distance;
+  copy.to_offset_ += to_distance;
+  return copy;
+}
+
+}  // namespace ferrule::detail::cpu
