@@ -1,0 +1,86 @@
+// A model as its file states it: values are names, and nothing has been resolved or inlined. Names view the
+// model's bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ferrule/model_info.hpp"
+#include "ir/attributes.hpp"
+#include "onnx/tensor_proto.hpp"
+#include "onnx/wire.hpp"
+
+namespace ferrule::detail {
+
+/// How deep subgraphs and function calls, or types, may nest. It bounds the stack of all code that walks
+/// them.
+inline constexpr std::size_t kMaxNesting = 64;
+
+/// An `Unsupported` error above `kMaxNesting`.
+void check_nesting(std::size_t depth);
+
+/// Canonical domain to version.
+using Opsets = std::map<std::string_view, std::int64_t>;
+
+struct GraphProto;
+
+/// Inside a function: whatever the call gives for this attribute of the function.
+struct AttributeReference {
+  std::string_view name;
+};
+
+struct AttributeProto {
+  std::string_view name;
+  /// A tensor is a `Weight`. A kind that `Attribute` lacks is a string that names the kind.
+  std::variant<Attribute, Weight, std::unique_ptr<GraphProto>, AttributeReference> value;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view op_type;
+  /// Canonical.
+  std::string_view domain;
+  std::string_view overload;
+  /// An omitted input or output has an empty name.
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct GraphProto {
+  std::string_view name;
+  std::string_view description;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::vector<NamedWeight> initializers;
+  std::vector<NodeProto> nodes;
+};
+
+struct FunctionProto {
+  std::string_view name;
+  /// Canonical.
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  Opsets opsets;
+};
+
+struct ModelProto {
+  /// Complete but for the inputs and outputs.
+  ModelInfo info;
+  Opsets opsets;
+  GraphProto graph;
+  std::vector<FunctionProto> functions;
+};
+
+ModelProto parse_model(Bytes message, TensorReader& tensors);
+
+}  // namespace ferrule::detail
