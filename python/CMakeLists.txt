@@ -1,0 +1,25 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(ferrule_python NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+target_link_libraries(ferrule_python PRIVATE ferrule fmt::fmt Python::NumPy)
+target_compile_options(nanobind-static PRIVATE -w)
+
+# The build tree holds an importable package, whose Python files are links to the sources.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/ferrule)
+set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB package_files CONFIGURE_DEPENDS ferrule/*.py ferrule/*.pyi ferrule/py.typed)
+foreach(source IN LISTS package_files)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  set_target_properties(ferrule_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
+  install(TARGETS ferrule LIBRARY DESTINATION ferrule/lib COMPONENT python)
+endif()

@@ -1,0 +1,18 @@
+// Keyword arguments to options.
+#pragma once
+
+#include <optional>
+
+#include "ferrule/options.hpp"
+#include "objects.hpp"
+
+namespace ferrule::python {
+
+/// An unknown name, or a value of the wrong type, is a `TypeError`. None stands for the default.
+Options to_options(const nb::kwargs& keywords);
+
+/// `timeout` is in seconds from now. `on_step` is None or a callable, which must outlive the result.
+RunOptions to_run_options(const Cancellation* cancellation, std::optional<double> timeout,
+                          nb::handle on_step);
+
+}  // namespace ferrule::python

@@ -1,0 +1,83 @@
+#include "reports.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.hpp"
+
+namespace ferrule::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::object to_object(const Dimension& dimension) {
+  if (dimension.size) return nb::int_(*dimension.size);
+  if (dimension.symbol.empty()) return nb::none();
+  return nb::cast(dimension.symbol);
+}
+
+nb::object shape_of(const ValueType& type) {
+  if (!type.shape) return nb::none();
+  nb::list dimensions;
+  for (const Dimension& dimension : *type.shape) dimensions.append(to_object(dimension));
+  return nb::tuple(dimensions);
+}
+
+nb::dict fields_of(const ValueType& type) {
+  nb::dict fields;
+  fields["kind"] = std::string(to_string(type.kind));
+  fields["shape"] = shape_of(type);
+  fields["dtype"] = nb::none();
+  fields["item"] = nb::none();
+  if (type.dtype != DataType::Undefined) fields["dtype"] = numpy_dtype(type.dtype);
+  if (!type.item.empty()) fields["item"] = package_class("ValueType")(**fields_of(type.item.front()));
+  return fields;
+}
+
+}  // namespace
+
+nb::object to_report(const ValueInfo& value) {
+  return package_class("ValueInfo")("name"_a = value.name, **fields_of(value));
+}
+
+nb::object to_report(const ModelInfo& info) {
+  return package_class("ModelInfo")(
+      "inputs"_a = to_report(info.inputs), "overridable_inputs"_a = to_report(info.overridable_inputs),
+      "outputs"_a = to_report(info.outputs), "opsets"_a = info.opsets, "metadata"_a = info.metadata,
+      "ir_version"_a = info.ir_version, "model_version"_a = info.model_version,
+      "producer_name"_a = info.producer_name, "producer_version"_a = info.producer_version,
+      "domain"_a = info.domain, "description"_a = info.description, "graph_name"_a = info.graph_name,
+      "graph_description"_a = info.graph_description);
+}
+
+nb::object to_report(const ModelSummary& summary) {
+  return package_class("ModelSummary")("info"_a = to_report(summary.info), "operators"_a = summary.operators,
+                                       "weight_elements"_a = summary.weight_elements,
+                                       "weight_bytes"_a = summary.weight_bytes, "flops"_a = summary.flops,
+                                       "open_dimensions"_a = summary.open_dimensions,
+                                       "refusal"_a = summary.refusal);
+}
+
+nb::object to_report(const NodePlacement& placement) {
+  return package_class("NodePlacement")("node"_a = placement.node, "op_type"_a = placement.op_type,
+                                        "provider"_a = placement.provider, "declined"_a = placement.declined);
+}
+
+nb::object to_report(const FallbackEvent& event) {
+  return package_class("FallbackEvent")("provider"_a = event.provider, "error"_a = event.error);
+}
+
+nb::object to_report(const StepInfo& step) {
+  return package_class("StepInfo")("name"_a = step.name, "op_type"_a = step.op_type, "kernel"_a = step.kernel,
+                                   "provider"_a = step.provider, "device"_a = to_string(step.device),
+                                   "nodes"_a = step.nodes, "outputs"_a = step.outputs,
+                                   "shape_only"_a = step.shape_only, "parent"_a = step.parent);
+}
+
+nb::object to_report(const StepEvent& event) {
+  const double seconds = std::chrono::duration<double>(event.duration).count();
+  return package_class("StepEvent")("step"_a = event.step, "seconds"_a = seconds, "flops"_a = event.flops);
+}
+
+}  // namespace ferrule::python

@@ -1,0 +1,26 @@
+// The C++ reports as the dataclasses of ferrule/_reports.py.
+#pragma once
+
+#include <vector>
+
+#include "ferrule/report.hpp"
+#include "objects.hpp"
+
+namespace ferrule::python {
+
+nb::object to_report(const ValueInfo& value);
+nb::object to_report(const ModelInfo& info);
+nb::object to_report(const ModelSummary& summary);
+nb::object to_report(const NodePlacement& placement);
+nb::object to_report(const FallbackEvent& event);
+nb::object to_report(const StepInfo& step);
+nb::object to_report(const StepEvent& event);
+
+template <typename Report>
+nb::object to_report(const std::vector<Report>& reports) {
+  nb::list result;
+  for (const Report& report : reports) result.append(to_report(report));
+  return result;
+}
+
+}  // namespace ferrule::python

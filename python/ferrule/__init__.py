@@ -1,0 +1,38 @@
+"""Ferrule runs ONNX models.
+
+session = ferrule.Session("model.onnx")
+outputs = session.run({"image": pixels})
+"""
+
+from ferrule._error import Error
+from ferrule._native import Cancellation, PreparedRun, Session, __version__, inspect
+from ferrule._reports import (
+    FallbackEvent,
+    ModelInfo,
+    ModelSummary,
+    NodePlacement,
+    StepEvent,
+    StepInfo,
+    ValueInfo,
+    ValueType,
+)
+from ferrule._selection import Auto, Require
+
+__all__ = [
+    "Auto",
+    "Cancellation",
+    "Error",
+    "FallbackEvent",
+    "ModelInfo",
+    "ModelSummary",
+    "NodePlacement",
+    "PreparedRun",
+    "Require",
+    "Session",
+    "StepEvent",
+    "StepInfo",
+    "ValueInfo",
+    "ValueType",
+    "__version__",
+    "inspect",
+]

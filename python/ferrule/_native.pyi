@@ -1,0 +1,89 @@
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict, final, type_check_only
+
+from numpy.typing import NDArray
+from typing_extensions import Unpack
+
+from ferrule._reports import FallbackEvent, ModelInfo, ModelSummary, NodePlacement, StepEvent, StepInfo
+from ferrule._selection import Auto, Require
+
+__version__: str
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+@type_check_only
+class _CpuOptions(TypedDict, total=False):
+    max_isa: str
+
+@type_check_only
+class _Options(TypedDict, total=False):
+    providers: Require | Auto | None
+    intra_threads: int
+    dimension_overrides: Mapping[str, int] | None
+    optimize: bool
+    profiling: _Path | None
+    external_data_folders: Sequence[_Path] | None
+    cpu: _CpuOptions | None
+
+@final
+class Cancellation:
+    def __init__(self) -> None: ...
+    def cancel(self) -> None: ...
+    @property
+    def is_cancelled(self) -> bool: ...
+
+@final
+class Session:
+    def __init__(
+        self, model: _Path | bytes | bytearray | memoryview, **options: Unpack[_Options]
+    ) -> None: ...
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        outputs: Sequence[str] | None = None,
+        *,
+        cancellation: Cancellation | None = None,
+        timeout: float | None = None,
+        on_step: Callable[[StepEvent], object] | None = None,
+    ) -> dict[str, Any]: ...
+    def run_into(
+        self,
+        inputs: Mapping[str, object],
+        outputs: Mapping[str, object],
+        *,
+        cancellation: Cancellation | None = None,
+        timeout: float | None = None,
+        on_step: Callable[[StepEvent], object] | None = None,
+    ) -> None: ...
+    def prepare(self) -> PreparedRun: ...
+    def end_profiling(self) -> Path: ...
+    @property
+    def info(self) -> ModelInfo: ...
+    @property
+    def provider(self) -> str: ...
+    @property
+    def intra_threads(self) -> int: ...
+    @property
+    def placement(self) -> list[NodePlacement]: ...
+    @property
+    def steps(self) -> list[StepInfo]: ...
+    @property
+    def fallback_events(self) -> list[FallbackEvent]: ...
+
+@final
+class PreparedRun:
+    @property
+    def inputs(self) -> Mapping[str, NDArray[Any]]: ...
+    @property
+    def outputs(self) -> Mapping[str, NDArray[Any]]: ...
+    def run(
+        self,
+        *,
+        cancellation: Cancellation | None = None,
+        timeout: float | None = None,
+        on_step: Callable[[StepEvent], object] | None = None,
+    ) -> None: ...
+
+def inspect(path: _Path, **options: Unpack[_Options]) -> ModelSummary: ...

@@ -1,0 +1,124 @@
+"""What Ferrule says about a model and about how it runs it. Each mirrors the C++ struct of its name."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueType:
+    """The declared type of an input or output."""
+
+    kind: Literal["tensor", "sequence", "map", "optional"]
+    dtype: np.dtype[Any] | None
+    """The element type of a tensor or the key type of a map. Strings are `object`."""
+    shape: tuple[int | str | None, ...] | None
+    """None if the rank is unknown. A dimension is a size, a symbol, or None if it is unknown."""
+    item: "ValueType | None"
+    """The type of the items of a sequence, map or optional."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueInfo(ValueType):
+    """An input or output."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        if self.kind == "tensor":
+            return f"ValueInfo(name={self.name!r}, dtype={self.dtype}, shape={self.shape})"
+        return f"ValueInfo(name={self.name!r}, kind={self.kind!r}, dtype={self.dtype}, item={self.item})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """What a model declares about itself.
+
+    In a session, `dimension_overrides` are applied, and the sizes of outputs that follow from those of the
+    inputs are filled in.
+    """
+
+    inputs: list[ValueInfo]
+    """The inputs that every run must be given."""
+    overridable_inputs: list[ValueInfo]
+    """Inputs that have a default in the model, which a run may replace."""
+    outputs: list[ValueInfo]
+    opsets: dict[str, int]
+    """Domain to version; the default domain is "ai.onnx"."""
+    metadata: dict[str, str]
+    ir_version: int
+    model_version: int
+    producer_name: str
+    producer_version: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSummary:
+    """The result of `inspect`."""
+
+    info: ModelInfo
+    operators: dict[str, int]
+    """Operator to count, subgraphs included. Outside the default domain, names are "domain::Type"."""
+    weight_elements: int
+    weight_bytes: int
+    flops: float | None
+    """Twice the multiply-adds of matrix products and convolutions, with `open_dimensions` taken as 1."""
+    open_dimensions: list[str]
+    refusal: str | None
+    """Why a session with the same options would refuse the model; None if it can run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodePlacement:
+    """Where one node of the simplified graph runs."""
+
+    node: str
+    op_type: str
+    provider: str
+    declined: dict[str, str]
+    """The providers that were asked first, and why each declined."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FallbackEvent:
+    """A provider that was selected and then lost."""
+
+    provider: str
+    error: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepInfo:
+    """One step of the program that a session runs, after fusion."""
+
+    name: str
+    op_type: str
+    kernel: str
+    """The implementation that was chosen. A step that only gives its input another shape is "view"."""
+    provider: str
+    device: str
+    """Such as "cpu:0"."""
+    nodes: list[str]
+    """The model's nodes whose work this step does. Empty for a step that Ferrule added."""
+    outputs: list[str]
+    """The types of its outputs, as far as they are known before a run."""
+    shape_only: bool
+    """The step only computes from shapes, so it runs when they change and not in every run."""
+    parent: int | None
+    """For a step inside a branch, the index of the step that owns the branch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepEvent:
+    """One execution of one step."""
+
+    step: int
+    """An index into `Session.steps`."""
+    seconds: float
+    flops: float
+    """Twice the multiply-adds in the definition of its matrix products and convolutions."""
