@@ -8,9 +8,10 @@ target_compile_features(ferrule PUBLIC cxx_std_20)
 target_include_directories(ferrule PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_include_directories(ferrule SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(ferrule PRIVATE hwy::hwy fmt::fmt Threads::Threads)
-# Fusing a product into a sum changes its rounding, so only code that asks for it gets it.
-target_compile_options(ferrule PRIVATE -ffp-contract=off -fno-math-errno -fno-semantic-interposition
-                                       -fvisibility-inlines-hidden)
+# Fusing a product into a sum changes its rounding, so only code that asks for it gets it. Nothing reads
+# the floating-point exception flags, and GCC vectorizes a choice between two results only if it is told so.
+target_compile_options(ferrule PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math
+                                       -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(ferrule PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                                     LINKER:-Bsymbolic-functions)
 set_target_properties(ferrule PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
