@@ -29,6 +29,9 @@ inline constexpr TypeList<bool> kBool;
 inline constexpr auto kIntegers = kSignedIntegers + kUnsignedIntegers;
 /// The types that C++ does arithmetic in.
 inline constexpr auto kNumbers = kFloats + kIntegers;
+/// Those of 32 bits and more, which the standard allows in sums and products over many elements.
+inline constexpr auto kWideNumbers =
+    kFloats + TypeList<std::int32_t, std::int64_t, std::uint32_t, std::uint64_t>{};
 
 /// `data_type_of`, for the 16-bit floats too.
 template <typename T>
