@@ -16,4 +16,23 @@ struct ReduceParams {
 /// For any version of any Reduce operator. `axes` is the value of the second input, or null if it is omitted.
 ReduceParams reduce_params(const Node& node, std::size_t rank, const Tensor* axes);
 
+struct ArgReduceParams {
+  std::size_t axis = 0;
+  bool keep_dims = true;
+  /// Which of several equal extremes is named.
+  bool select_last = false;
+};
+
+/// For ArgMax and ArgMin.
+ArgReduceParams arg_reduce_params(const Node& node, std::size_t rank);
+
+struct CumSumParams {
+  std::size_t axis = 0;
+  bool exclusive = false;
+  bool reverse = false;
+};
+
+/// `axis` is the value of the second input. Out of range, it is an `InvalidArgument` error.
+CumSumParams cum_sum_params(const Node& node, std::size_t rank, const Tensor& axis);
+
 }  // namespace ferrule::detail
