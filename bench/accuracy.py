@@ -1,0 +1,33 @@
+"""When two runtimes count as agreeing."""
+
+import math
+
+import numpy as np
+
+from bench.inputs import Arrays
+
+TOLERANCE = 1e-4
+# Random weights amplify rounding. How much shows in how far ORT differs from itself without its optimizer.
+_ROUNDING_FACTOR = 20
+
+
+def relative_error(actual: Arrays, expected: Arrays) -> float:
+    """The largest relative L2 error of any output. Wrong names, shapes or types, and NaNs, give infinity."""
+    if actual.keys() != expected.keys():
+        return math.inf
+    worst = 0.0
+    for name, reference in expected.items():
+        if (actual[name].shape, actual[name].dtype) != (reference.shape, reference.dtype):
+            return math.inf
+        wide = reference.astype(np.float64)
+        distance, norm = float(np.linalg.norm(actual[name] - wide)), float(np.linalg.norm(wide))
+        if not math.isfinite(distance) or (distance and not norm):
+            return math.inf
+        worst = max(worst, distance / norm if distance else 0.0)
+    return worst
+
+
+def random_weight_tolerance(optimized: Arrays, unoptimized: Arrays) -> float:
+    """The error allowed with random weights, given ORT's outputs with its optimizer on and off."""
+    rounding = relative_error(unoptimized, optimized)
+    return max(TOLERANCE, _ROUNDING_FACTOR * rounding) if math.isfinite(rounding) else TOLERANCE
