@@ -1,11 +1,13 @@
 // ScatterND. Updates are applied in order on one thread, since several may land on one element.
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <type_traits>
 
 #include "ops/indexing.hpp"
 #include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/indexing.hpp"
+#include "providers/cpu/scalar_math.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -51,31 +53,21 @@ std::span<Update> locate_updates(const KernelContext& context, const ScatterPlan
   return {updates, static_cast<std::size_t>(plan.update_count)};
 }
 
-/// Integers wrap around, and a NaN wins a maximum or a minimum.
-template <ScatterReduction kReduction, typename T>
-T combine(T a, T b) {
-  if constexpr (HalfFloat<T>) {
-    return T::from(combine<kReduction>(a.to_float(), b.to_float()));
-  } else if constexpr (kReduction == ScatterReduction::Max) {
-    return a > b || a != a ? a : b;
-  } else if constexpr (kReduction == ScatterReduction::Min) {
-    return a < b || a != a ? a : b;
-  } else {
-    using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
-    const Wide result = kReduction == ScatterReduction::Add ? Wide(a) + Wide(b) : Wide(a) * Wide(b);
-    return static_cast<T>(result);
-  }
-}
-
-template <ScatterReduction kReduction, typename T>
-void combine_updates(std::span<const Update> updates, std::int64_t length, const T* values, T* y) {
+template <typename T, typename Combine>
+void combine_updates(std::span<const Update> updates, std::int64_t length, const T* values, T* y,
+                     Combine combine) {
   for (const auto [target, source] : updates) {
-    for (std::int64_t i = 0; i < length; ++i)
-      y[target + i] = combine<kReduction>(y[target + i], values[source + i]);
+    std::transform(y + target, y + target + length, values + source, y + target, [=](T a, T b) {
+      if constexpr (HalfFloat<T>) {
+        return T::from(combine(a.to_float(), b.to_float()));
+      } else {
+        return combine(a, b);
+      }
+    });
   }
 }
 
-/// A type in which the sum of any number of `T`s does not overflow.
+/// The value in a type in which the sum of any number of `T`s does not overflow.
 template <typename T>
 auto summand(T value) {
   if constexpr (HalfFloat<T>) {
@@ -116,12 +108,18 @@ void average_updates(std::span<const Update> sorted, std::int64_t length, const 
 template <typename T>
 void reduce_updates(const ScatterPlan& plan, std::span<const Update> updates, const T* values, T* y) {
   using enum ScatterReduction;
-  switch (plan.reduction) {
-    case Add: return combine_updates<Add>(updates, plan.slice_length, values, y);
-    case Mul: return combine_updates<Mul>(updates, plan.slice_length, values, y);
-    case Max: return combine_updates<Max>(updates, plan.slice_length, values, y);
-    case Min: return combine_updates<Min>(updates, plan.slice_length, values, y);
-    default: return average_updates(updates, plan.slice_length, values, y);
+  const auto apply = [&](auto combine) { combine_updates(updates, plan.slice_length, values, y, combine); };
+  if constexpr (std::is_same_v<T, bool>) {
+    return plan.reduction == Add || plan.reduction == Max ? apply(std::logical_or())
+                                                          : apply(std::logical_and());
+  } else {
+    switch (plan.reduction) {
+      case Add: return apply(scalar::add);
+      case Mul: return apply(scalar::multiply);
+      case Max: return apply(scalar::maximum);
+      case Min: return apply(scalar::minimum);
+      default: return average_updates(updates, plan.slice_length, values, y);
+    }
   }
 }
 
