@@ -51,8 +51,6 @@ Buffer::~Buffer() {
 
 bool Buffer::reserve(std::size_t size) {
   if (data_ != nullptr && size <= size_) return false;
-  // Freeing first keeps the peak at the larger size, not the sum.
-  *this = Buffer();
   *this = Buffer(size);
   return true;
 }

@@ -28,7 +28,8 @@ class Buffer {
     return reinterpret_cast<T*>(data_);
   }
 
-  /// Makes room for `size` bytes. Returns true if the buffer had to move, which loses its content.
+  /// Makes room for `size` bytes. Returns true if the buffer had to move, which loses its content. If that
+  /// fails, the buffer stays as it was.
   bool reserve(std::size_t size);
 
  private:

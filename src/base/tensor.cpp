@@ -133,6 +133,12 @@ bool identical(const Tensor& a, const Tensor& b) {
   return a.byte_size() == 0 || std::memcmp(a.bytes(), b.bytes(), a.byte_size()) == 0;
 }
 
+bool overlap(const Tensor& a, const Tensor& b) {
+  const std::less<> before;
+  return a.byte_size() > 0 && b.byte_size() > 0 && before(a.bytes(), b.bytes() + b.byte_size()) &&
+         before(b.bytes(), a.bytes() + a.byte_size());
+}
+
 std::vector<std::int64_t> to_int64s(const Tensor& tensor) {
   const auto widen = [](auto values) { return std::vector<std::int64_t>(values.begin(), values.end()); };
   switch (tensor.dtype()) {

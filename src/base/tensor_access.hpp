@@ -13,8 +13,6 @@ namespace ferrule::detail {
 struct TensorAccess {
   static void set_type(Tensor& tensor, DataType type, const Shape& shape);
   static void set_data(Tensor& tensor, const std::byte* data) { tensor.data_ = const_cast<std::byte*>(data); }
-  /// Whether the elements stay alive for as long as the tensor does.
-  static bool has_owner(const Tensor& tensor) { return tensor.owner_ != nullptr; }
 };
 
 /// The bytes of `count` elements, checked for overflow.
@@ -25,6 +23,9 @@ void copy_elements(const Tensor& from, Tensor& to);
 
 /// Whether two host tensors have the same type, shape and bits.
 bool identical(const Tensor& a, const Tensor& b);
+
+/// Whether two host tensors share any byte.
+bool overlap(const Tensor& a, const Tensor& b);
 
 /// The elements of an int32, int64 or bool tensor. Another type is an error.
 std::vector<std::int64_t> to_int64s(const Tensor& tensor);

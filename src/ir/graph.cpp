@@ -32,6 +32,10 @@ Graph* Node::subgraph(std::string_view attribute) const {
   return found == subgraphs.end() ? nullptr : found->graph.get();
 }
 
+NodeSpec spec_of(const Node& node) {
+  return {node.op_type, node.inputs, node.attributes, node.domain, node.opset, node.name};
+}
+
 std::string qualified_type(const Node& node) {
   return printable(node.domain.empty() ? node.op_type : node.domain + "::" + node.op_type);
 }
@@ -89,6 +93,12 @@ void Graph::remove_input(std::size_t index) {
 void Graph::add_output(Edge* edge) {
   edge->is_output = true;
   outputs_.push_back(edge);
+}
+
+void Graph::replace_output(std::size_t index, Edge* edge) {
+  Edge* former = std::exchange(outputs_[index], edge);
+  former->is_output = std::ranges::find(outputs_, former) != outputs_.end();
+  edge->is_output = true;
 }
 
 void Graph::set_input(Node* node, std::size_t slot, Edge* edge) {
@@ -168,6 +178,13 @@ std::vector<Node*> Graph::sorted_nodes() const {
     }
   }
   return order;
+}
+
+void Graph::for_each_node(FunctionRef<void(Node&)> visit) const {
+  for (Node* node : sorted_nodes()) {
+    visit(*node);
+    for (const Subgraph& subgraph : node->subgraphs) subgraph.graph->for_each_node(visit);
+  }
 }
 
 bool Graph::contains(const Node* node) const {

@@ -9,7 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/function_ref.hpp"
 #include "ferrule/device.hpp"
+#include "ferrule/error.hpp"
 #include "ir/attributes.hpp"
 #include "ir/type_info.hpp"
 #include "ir/weight.hpp"
@@ -75,8 +77,11 @@ struct Node {
   std::string domain;
   /// The version of its domain that the node is written against.
   std::int64_t opset = 0;
-  /// Its row in the operator table, set by shape inference; null if Ferrule does not know the operator.
+  /// Its row in the operator table, set by shape inference. Null if Ferrule does not know the operator, or
+  /// one of the node's attributes.
   const Operator* op = nullptr;
+  /// Set by shape inference if the node fails for every input. In a branch, that matters only if it runs.
+  std::optional<Error> fault;
   Attributes attributes;
   std::vector<Subgraph> subgraphs;
   /// How many of the last inputs are outer values that the subgraphs read. Every subgraph has the same
@@ -101,6 +106,8 @@ struct Node {
   bool is(std::string_view type, std::string_view in_domain = "") const {
     return op_type == type && domain == in_domain;
   }
+  /// Whether Ferrule knows what the node means. Passes leave the others alone.
+  bool is_understood() const { return op != nullptr && !fault; }
   /// Null if there is none.
   Graph* subgraph(std::string_view attribute) const;
 };
@@ -111,9 +118,13 @@ struct NodeSpec {
   std::vector<Edge*> inputs{};
   Attributes attributes{};
   std::string domain{};
-  std::int64_t opset = 1;
+  /// By default, one that has every standard operator that a rewrite makes.
+  std::int64_t opset = 24;
   std::string name{};
 };
+
+/// A spec for another node like this one.
+NodeSpec spec_of(const Node& node);
 
 /// "Conv", or "com.example::Conv" outside the default domain; printable.
 std::string qualified_type(const Node& node);
@@ -142,6 +153,7 @@ class Graph {
   void remove_input(std::size_t index);
   /// An edge may be an output more than once, and may be an input or a constant too.
   void add_output(Edge* edge);
+  void replace_output(std::size_t index, Edge* edge);
 
   /// Null omits the input. A slot past the end lengthens the list.
   static void set_input(Node* node, std::size_t slot, Edge* edge);
@@ -166,6 +178,9 @@ class Graph {
   std::vector<Edge*> edges() const;
   /// The live nodes, each after the producers of its inputs. A cycle is an `InvalidModel` error.
   std::vector<Node*> sorted_nodes() const;
+
+  /// Calls `visit` on every live node, and on those of its subgraphs after it.
+  void for_each_node(FunctionRef<void(Node&)> visit) const;
 
   /// Upper bounds on ids, for side tables.
   std::size_t node_id_limit() const { return nodes_.size(); }

@@ -12,7 +12,7 @@ namespace ferrule::detail {
 ///
 /// The graph's inputs are `info.inputs` followed by `info.overridable_inputs`, and its outputs are
 /// `info.outputs`. Of the edges, only constants and inputs have a type; the inputs of the main graph have
-/// no dims until `declare_inputs` gives them some.
+/// no dims until a session declares them.
 struct Model {
   ModelInfo info;
   std::unique_ptr<Graph> graph;

@@ -54,6 +54,7 @@ struct Operator {
   std::string_view domain{};
 
   bool has(Trait trait) const { return (traits & trait) != 0; }
+  bool understands(std::string_view attribute) const;
   bool reads_value(std::size_t input) const { return input < 32 && (reads_values >> input & 1U) != 0; }
 };
 

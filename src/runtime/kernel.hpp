@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/thread_pool.hpp"
+#include "base/weight_pool.hpp"
 #include "ferrule/value.hpp"
 #include "ir/graph.hpp"
 
@@ -19,8 +20,8 @@ namespace ferrule::detail {
 /// kernel.
 class KernelSetup {
  public:
-  KernelSetup(const Node& node, const WeightResolver& weights)
-      : node_(node), weights_(weights), taken_(node.inputs.size()) {}
+  KernelSetup(const Node& node, const WeightResolver& weights, WeightPool& pool)
+      : node_(node), weights_(weights), pool_(pool), taken_(node.inputs.size()) {}
 
   const Node& node() const { return node_; }
   const Attributes& attributes() const { return node_.attributes; }
@@ -37,9 +38,16 @@ class KernelSetup {
   }
   bool is_taken(std::size_t input) const { return taken_[input]; }
 
+  /// Uninitialized host memory for packed weights, aligned to `kAlignment`.
+  template <typename T>
+  std::shared_ptr<T> allocate_weights(std::int64_t count) {
+    return std::reinterpret_pointer_cast<T>(pool_.allocate(static_cast<std::size_t>(count) * sizeof(T)));
+  }
+
  private:
   const Node& node_;
   const WeightResolver& weights_;
+  WeightPool& pool_;
   std::vector<bool> taken_;
 };
 

@@ -33,6 +33,8 @@ enum class UnaryOp : std::uint8_t {
   Abs,
 };
 
+inline constexpr std::size_t kUnaryOpCount = static_cast<std::size_t>(UnaryOp::Abs) + 1;
+
 struct UnaryFunction {
   UnaryOp op = UnaryOp::Identity;
   float alpha = 0;
@@ -71,7 +73,8 @@ struct Microkernels {
                  int64_t count) = nullptr;
 
   float (*sum)(const float* x, int64_t count) = nullptr;
-  /// `y[i]` is the `op` (Add, Max or Min) of `rows[r][i]` over all `row_count` rows, times `scale`.
+  /// `y[i]` is the `op` (Add, Max or Min) of `rows[r][i]` over all `row_count` rows, times `scale`. `y` may
+  /// be one of the rows.
   void (*combine_rows)(BinaryOp op, const float* const* rows, int64_t row_count, float scale, float* y,
                        int64_t count) = nullptr;
 

@@ -1,0 +1,30 @@
+// What Ferrule's FusedConv and Linear do with their sums. Both take (x, weights, bias?, residual?), have
+// their channels on the last axis, and give activation(product + bias + residual), or with `residual_last`,
+// activation(product + bias) + residual. The residual broadcasts as in Add.
+#pragma once
+
+#include <cstddef>
+
+#include "ir/shape_context.hpp"
+#include "ops/elementwise.hpp"
+
+namespace ferrule::detail {
+
+inline constexpr std::size_t kBiasInput = 2;
+inline constexpr std::size_t kResidualInput = 3;
+
+struct EpilogueParams {
+  Activation activation;
+  bool residual_last = false;
+};
+
+EpilogueParams epilogue_params(const Attributes& attributes);
+void set_epilogue_params(Attributes& attributes, const EpilogueParams& params);
+
+/// Such as "relu"; empty for none.
+std::string_view to_string(const Activation& activation);
+
+/// Checks the bias and the residual, and sets the output's dims from those of the product.
+void finish_epilogue_rule(ShapeContext& context, Dims product_dims, Dim channels);
+
+}  // namespace ferrule::detail

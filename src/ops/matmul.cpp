@@ -1,0 +1,83 @@
+#include "ops/matmul.hpp"
+
+#include <algorithm>
+
+#include "ops/epilogue.hpp"
+#include "ops/operators.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+Dims matrix(const ShapeContext& context, std::size_t input, bool transposed) {
+  Dims dims = context.dims(input);
+  context.require(dims.size() == 2, "input {} must be a matrix", input);
+  if (transposed) std::swap(dims[0], dims[1]);
+  return dims;
+}
+
+void matmul_rule(ShapeContext& context) {
+  context.require_same_dtype(0, 2);
+  Dims result = matmul_dims(context.dims(0), context.dims(1));
+  context.count_products(result, context.dims(0).back());
+  context.set_dims(std::move(result));
+}
+
+void gemm_rule(ShapeContext& context) {
+  context.require_same_dtype(0, 3);
+  const GemmParams params = gemm_params(context.node());
+  const Dims a = matrix(context, 0, params.transpose_a);
+  const Dims result = matmul_dims(a, matrix(context, 1, params.transpose_b));
+  context.count_products(result, a[1]);
+  context.set_dims(result);
+  if (!context.has_input(2)) return;
+  const Dims widened = broadcast_dims(result, context.dims(2));
+  context.require(std::ranges::equal(widened, result, may_equal), "C does not broadcast to {}", result);
+}
+
+void linear_rule(ShapeContext& context) {
+  context.require_same_dtype(0, context.input_count());
+  const Dims weights = matrix(context, 1, gemm_params(context.node()).transpose_b);
+  Dims result = matmul_dims(context.dims(0), weights);
+  context.count_products(result, weights[0]);
+  finish_epilogue_rule(context, std::move(result), weights[1]);
+}
+
+}  // namespace
+
+GemmParams gemm_params(const Node& node) {
+  const Attributes& attributes = node.attributes;
+  return {attributes.get_flag("transA"), attributes.get_flag("transB"), attributes.get_float("alpha", 1),
+          attributes.get_float("beta", 1)};
+}
+
+Dims matmul_dims(Dims a, Dims b) {
+  if (a.empty() || b.empty()) fail(ErrorCode::InvalidModel, "a scalar cannot be part of a matrix product");
+  const auto take_last = [](Dims& dims) {
+    const Dim last = dims.back();
+    dims.pop_back();
+    return last;
+  };
+  Dims matrix_dims;
+  const Dim a_depth = take_last(a);
+  if (!a.empty()) matrix_dims.push_back(take_last(a));
+  if (b.size() > 1) matrix_dims.push_back(take_last(b));
+  const Dim b_depth = take_last(b);
+  if (!may_equal(a_depth, b_depth)) {
+    fail(ErrorCode::InvalidModel, "inner dimensions differ: {} and {}", a_depth, b_depth);
+  }
+  Dims result = broadcast_dims(a, b);
+  result.insert(result.end(), matrix_dims.begin(), matrix_dims.end());
+  return result;
+}
+
+void add_matmul_operators(OperatorTable& table) {
+  table.add({.type = "MatMul", .rule = matmul_rule, .inputs = {2}});
+  table.add({.type = "Gemm", .rule = gemm_rule, .inputs = {2, 3}, .attributes = "alpha beta transA transB"});
+  table.add({.type = "Linear",
+             .rule = linear_rule,
+             .inputs = {2, 4},
+             .attributes = "transB activation activation_alpha activation_beta residual_last",
+             .domain = kFerruleDomain});
+}
+
+}  // namespace ferrule::detail

@@ -1,0 +1,26 @@
+#include "ops/operators.hpp"
+
+namespace ferrule::detail {
+
+const OperatorTable& builtin_operators() {
+  static const OperatorTable kTable = [] {
+    OperatorTable table;
+    add_attention_operators(table);
+    add_cast_operators(table);
+    add_control_flow_operators(table);
+    add_conv_operators(table);
+    add_elementwise_operators(table);
+    add_generator_operators(table);
+    add_indexing_operators(table);
+    add_matmul_operators(table);
+    add_movement_operators(table);
+    add_normalization_operators(table);
+    add_pool_operators(table);
+    add_reduce_operators(table);
+    add_view_operators(table);
+    return table;
+  }();
+  return kTable;
+}
+
+}  // namespace ferrule::detail

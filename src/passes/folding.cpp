@@ -1,0 +1,113 @@
+#include "passes/folding.hpp"
+
+#include <algorithm>
+
+#include "base/tensor_access.hpp"
+#include "ir/operator.hpp"
+#include "ops/infer.hpp"
+#include "passes/pipelines.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+// A result may be this much larger than the constants that it is made from. Past it, as with a large Expand,
+// holding the result costs more than computing it.
+constexpr std::size_t kMaxGrowth = std::size_t{4} << 20U;
+
+/// The bytes of these values; nothing if a size is unknown.
+std::optional<std::size_t> total_bytes(const std::vector<Edge*>& edges) {
+  std::size_t total = 0;
+  for (const Edge* edge : edges) {
+    if (edge == nullptr) continue;
+    const std::optional<Shape> shape = edge->type.static_shape();
+    if (!shape || shape->element_count() > INT64_MAX / 1024) return std::nullopt;
+    total += byte_size(edge->type.dtype, shape->element_count());
+  }
+  return total;
+}
+
+/// Whether the node unpacks a weight that a provider may want to keep narrow.
+bool widens_weight(const Node& node) {
+  if (node.is("DequantizeLinear")) return true;
+  if (!node.is("Cast") && !node.is("CastLike")) return false;
+  const Weight& weight = node.inputs[0]->weight.value();
+  return weight.shape.element_count() > kMaxContents &&
+         bit_width(node.outputs[0]->type.dtype) > bit_width(weight.dtype);
+}
+
+bool should_evaluate(const Node& node) {
+  const auto is_known = [](const Edge* input) { return input == nullptr || input->is_constant(); };
+  if (node.op->has(kRandom) || !node.subgraphs.empty() || !std::ranges::all_of(node.inputs, is_known))
+    return false;
+  const std::optional<std::size_t> result = total_bytes(node.outputs);
+  return result && *result <= total_bytes(node.inputs).value_or(0) + kMaxGrowth && !widens_weight(node);
+}
+
+template <typename T>
+Tensor tensor_of(const Ints& values, const Shape& shape) {
+  return Tensor::from(std::vector<T>(values.begin(), values.end()), shape);
+}
+
+/// The value of a tensor whose contents shape inference has followed to integers.
+std::optional<std::vector<Tensor>> followed_value(const Node& node) {
+  if (node.outputs.size() != 1) return std::nullopt;
+  const TypeInfo& type = node.outputs[0]->type;
+  const std::optional<Ints> values = type.contents ? to_constants(*type.contents) : std::nullopt;
+  if (!values) return std::nullopt;
+  const Shape shape = type.static_shape().value();
+  if (type.dtype == DataType::Bool) return {{tensor_of<bool>(*values, shape)}};
+  return {{type.dtype == DataType::Int32 ? tensor_of<std::int32_t>(*values, shape)
+                                         : Tensor::from(*values, shape)}};
+}
+
+/// Hands captured values that have become constants to the subgraphs, which then no longer read the capture.
+void push_constants_inside(const Node& node) {
+  for (std::size_t from_end = node.captures; from_end > 0; --from_end) {
+    const Edge* outer = node.inputs[node.inputs.size() - from_end];
+    if (!outer->is_constant()) continue;
+    for (const Subgraph& subgraph : node.subgraphs) {
+      Graph& graph = *subgraph.graph;
+      Edge* inner = graph.inputs()[graph.inputs().size() - from_end];
+      if (inner->is_used()) graph.replace_uses(inner, graph.add_constant(outer->weight.value(), inner->name));
+    }
+  }
+}
+
+class FoldConstants final : public Pass {
+ public:
+  std::string_view name() const override { return "fold_constants"; }
+
+  void run(Graph& graph, const PassContext& context) const override {
+    for (Node* node : graph.sorted_nodes()) {
+      push_constants_inside(*node);
+      infer_node(*node, graph, context.weights);
+      const std::vector<Edge*> inputs = node->inputs;
+      if (try_fold(*node, context)) remove_unused_constants(inputs);
+    }
+  }
+};
+
+}  // namespace
+
+bool try_fold(Node& node, const PassContext& context) {
+  if (!node.is_understood()) return false;
+  std::optional<std::vector<Tensor>> values = followed_value(node);
+  if (!values && should_evaluate(node)) values = context.evaluator.evaluate(node);
+  if (!values) return false;
+  const std::vector<Edge*> outputs = node.outputs;
+  Graph::remove_node(&node);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] != nullptr) Graph::set_weight(outputs[i], Weight::of((*values)[i]));
+  }
+  return true;
+}
+
+void remove_unused_constants(std::span<Edge* const> edges) {
+  for (Edge* edge : edges) {
+    if (edge != nullptr && edge->is_constant() && !edge->is_used()) Graph::remove_edge(edge);
+  }
+}
+
+std::shared_ptr<const Pass> fold_constants() { return std::make_shared<FoldConstants>(); }
+
+}  // namespace ferrule::detail

@@ -1,0 +1,134 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/epilogue.hpp"
+#include "ops/matmul.hpp"
+#include "passes/axes.hpp"
+#include "passes/pipelines.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+Edge* build_linear(Match& m, Edge* bias, bool transposed) {
+  return m.build({"Linear",
+                  {m["x"], m["weights"], bias},
+                  {{"transB", std::int64_t{transposed ? 1 : 0}}},
+                  std::string(kFerruleDomain)});
+}
+
+void add_linear(RewritePass& rules) {
+  const Pattern x = any("x");
+  const Pattern weights = constant("weights");
+  rules.add(
+      op("MatMul", {x, weights}),
+      [](const Match& m) { return is_float(m) && m["weights"]->type.has_rank(2); },
+      [](Match& m) { return build_linear(m, nullptr, false); });
+  rules.add(
+      op("Gemm", {x, weights}),
+      [](const Match& m) {
+        const GemmParams params = gemm_params(m.root());
+        const Edge* c = m.root().input(2);
+        return is_float(m) && m["x"]->type.has_rank(2) && !params.transpose_a && params.alpha == 1 &&
+               (c == nullptr || (params.beta == 1 && c->is_constant() && is_per_channel(*c, m.result())));
+      },
+      [](Match& m) {
+        Edge* c = m.root().input(2);
+        return build_linear(m, c != nullptr ? channel_vector(m, c, m.result().dims->back().value()) : nullptr,
+                            gemm_params(m.root()).transpose_b);
+      });
+}
+
+/// A FusedConv or Linear node that is being extended.
+struct Layer {
+  explicit Layer(const Match& m) : spec(spec_of(m.node("layer"))), params(epilogue_params(spec.attributes)) {
+    spec.inputs.resize(kResidualInput + 1);
+  }
+
+  Edge*& weights() { return spec.inputs[1]; }
+  Edge*& bias() { return spec.inputs[kBiasInput]; }
+  Edge*& residual() { return spec.inputs[kResidualInput]; }
+  bool has_activation() const { return params.activation.kind != ActivationKind::None; }
+
+  Edge* build(Match& m) {
+    set_epilogue_params(spec.attributes, params);
+    Edge* result = m.build(std::move(spec));
+    result->layout = m["layer"]->layout;
+    return result;
+  }
+
+  NodeSpec spec;
+  EpilogueParams params;
+};
+
+/// Whether a per-channel constant can go into the weights and the bias.
+bool takes_constant(const Match& m) {
+  Layer layer(m);
+  return !layer.has_activation() && layer.residual() == nullptr &&
+         (layer.bias() == nullptr || layer.bias()->is_constant()) &&
+         is_per_channel(*m["constant"], m["layer"]->type);
+}
+
+bool takes_scale(const Match& m) {
+  // Scaling weights that others read too would hold them twice.
+  const Edge* weights = m.node("layer").inputs[1];
+  if (!takes_constant(m) || !weights->is_constant() || !weights->has_one_use()) return false;
+  const Tensor factors = m.value(m["constant"]);
+  return std::ranges::all_of(factors.values<float>(), [](float factor) { return std::isfinite(factor); });
+}
+
+Edge* fold_scale(Match& m) {
+  Layer layer(m);
+  const std::int64_t channels = m["layer"]->type.dims->back().value();
+  Edge* factors = channel_vector(m, m["constant"], channels);
+  const bool channels_lead = layer.spec.op_type == "FusedConv" || gemm_params(m.node("layer")).transpose_b;
+  Ints shape(channels_lead ? layer.weights()->weight->shape.rank() : 1, 1);
+  shape[0] = channels;
+  layer.weights() = m.add({"Mul", {layer.weights(), m.reshape(factors, shape)}});
+  if (layer.bias() != nullptr) layer.bias() = m.add({"Mul", {layer.bias(), factors}});
+  return layer.build(m);
+}
+
+Edge* fold_bias(Match& m) {
+  Layer layer(m);
+  Edge* bias = channel_vector(m, m["constant"], m["layer"]->type.dims->back().value());
+  layer.bias() = layer.bias() != nullptr ? m.add({"Add", {layer.bias(), bias}}) : bias;
+  return layer.build(m);
+}
+
+/// The kernels add any residual that broadcasts, but are faster only with one of the product's own shape.
+bool takes_residual(const Match& m) {
+  const std::optional<Dims>& product = m["layer"]->type.dims;
+  const std::optional<Dims>& residual = m["residual"]->type.dims;
+  const auto likely_equal = [](Dim a, Dim b) { return may_equal(a, b) && a.is(1) == b.is(1); };
+  return m["residual"] != m["layer"] && Layer(m).residual() == nullptr && product && residual &&
+         std::ranges::equal(*product, *residual, likely_equal);
+}
+
+Edge* fold_residual(Match& m) {
+  Layer layer(m);
+  layer.residual() = m["residual"];
+  layer.params.residual_last = layer.has_activation();
+  return layer.build(m);
+}
+
+}  // namespace
+
+std::shared_ptr<const Pass> fuse_epilogues() {
+  auto rules = std::make_shared<RewritePass>("fuse_epilogues");
+  add_linear(*rules);
+  const Pattern layer = (fused_op("FusedConv") | fused_op("Linear")).named("layer");
+  rules->add(layer * constant("constant"), takes_scale, fold_scale);
+  rules->add(layer + constant("constant"), takes_constant, fold_bias);
+  rules->add(layer + any("residual"), takes_residual, fold_residual);
+  rules->add(
+      any_op({layer}),
+      [](const Match& m) { return !Layer(m).has_activation() && activation_of(m.root(), m.weights()); },
+      [](Match& m) {
+        Layer extended(m);
+        extended.params.activation = activation_of(m.root(), m.weights()).value();
+        return extended.build(m);
+      });
+  return rules;
+}
+
+}  // namespace ferrule::detail

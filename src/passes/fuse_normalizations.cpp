@@ -1,0 +1,85 @@
+#include <algorithm>
+
+#include "ops/normalization.hpp"
+#include "passes/axes.hpp"
+#include "passes/pipelines.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+bool is_mean_of_last_axis(const Match& m, std::string_view name) {
+  const std::optional<ReduceParams> params = known_reduction(m, m.node(name));
+  return params && params->keep_dims && params->axes.count() == 1 &&
+         params->axes[m["x"]->type.dims->size() - 1];
+}
+
+std::int64_t channels_of(const Match& m) { return m.result().dims->back().value(); }
+
+void add_layer_norm(RewritePass& rules) {
+  // Keeps the vector of ones, which a scale that follows replaces, from being a large constant.
+  constexpr std::int64_t kMaxChannels = 1 << 20;
+  const Pattern x = any("x");
+  const Pattern centered = (x - op("ReduceMean", {x}).named("mean")).named("centered");
+  const Pattern variance =
+      op("ReduceMean", {op("Pow", {centered, scalar(2)}) | centered * centered}).named("variance");
+  rules.add(
+      centered / op("Sqrt", {variance + scalar("epsilon")}),
+      [](const Match& m) {
+        return is_float(m) && is_mean_of_last_axis(m, "mean") && is_mean_of_last_axis(m, "variance") &&
+               m.result().dims->back().is_constant() && channels_of(m) <= kMaxChannels;
+      },
+      [](Match& m) {
+        Edge* ones =
+            m.add(Tensor::from(Floats(static_cast<std::size_t>(channels_of(m)), 1), {channels_of(m)}));
+        return m.build({"LayerNormalization", {m["x"], ones}, {{"epsilon", m.number("epsilon", 0)}}});
+      });
+
+  const Pattern norm = op("LayerNormalization", {x, constant("scale")}).named("norm");
+  const auto takes_constant = [](const Match& m) {
+    return is_float(m) && m.node("norm").input(2) == nullptr &&
+           is_per_channel(*m["constant"], m["norm"]->type);
+  };
+  rules.add(norm * constant("constant"), takes_constant, [](Match& m) {
+    NodeSpec spec = spec_of(m.node("norm"));
+    spec.inputs[1] = m.add({"Mul", {m["scale"], m["constant"]}});
+    return m.build(std::move(spec));
+  });
+  rules.add(norm + constant("constant"), takes_constant, [](Match& m) {
+    NodeSpec spec = spec_of(m.node("norm"));
+    spec.inputs = {m["x"], m["scale"], channel_vector(m, m["constant"], channels_of(m))};
+    return m.build(std::move(spec));
+  });
+}
+
+// As a product and a sum it follows a change of layout, and folds into a convolution, by the general rules.
+void add_batch_norm(RewritePass& rules) {
+  rules.add(
+      op("BatchNormalization",
+         {any("x"), constant("scale"), constant("bias"), constant("mean"), constant("variance")}),
+      [](const Match& m) {
+        const auto is_float32 = [](const Edge* input) { return input->type.dtype == DataType::Float32; };
+        return batch_norm_params(m.root()).is_inference && std::ranges::all_of(m.root().inputs, is_float32) &&
+               m.result().dims && m.result().dims->size() >= 2;
+      },
+      [](Match& m) {
+        Edge* epsilon = m.add(Tensor::from(Floats{batch_norm_params(m.root()).epsilon}, {}));
+        Edge* factor =
+            m.add({"Div", {m["scale"], m.add({"Sqrt", {m.add({"Add", {m["variance"], epsilon}})}})}});
+        Edge* shift = m.add({"Sub", {m["bias"], m.add({"Mul", {m["mean"], factor}})}});
+        Ints shape(m.result().dims->size() - 1, 1);
+        shape[0] = m["scale"]->weight->shape[0];
+        Edge* scaled = m.add({"Mul", {m["x"], m.reshape(factor, shape)}});
+        return m.build({"Add", {scaled, m.reshape(shift, shape)}});
+      });
+}
+
+}  // namespace
+
+std::shared_ptr<const Pass> fuse_normalizations() {
+  auto rules = std::make_shared<RewritePass>("fuse_normalizations");
+  add_layer_norm(*rules);
+  add_batch_norm(*rules);
+  return rules;
+}
+
+}  // namespace ferrule::detail

@@ -1,0 +1,18 @@
+#include "passes/pipelines.hpp"
+
+namespace ferrule::detail {
+
+const PassList& simplification_passes() {
+  static const PassList kPasses = {remove_dead_nodes(), fold_constants(), merge_common_subexpressions(),
+                                   simplify_movement(), remove_dead_nodes()};
+  return kPasses;
+}
+
+const PassList& fusion_passes() {
+  static const PassList kPasses = {fuse_activations(),  fuse_normalizations(),         fuse_attention(),
+                                   use_channels_last(), merge_common_subexpressions(), simplify_movement(),
+                                   fuse_epilogues(),    transposes_to_views(),         remove_dead_nodes()};
+  return kPasses;
+}
+
+}  // namespace ferrule::detail

@@ -1,0 +1,34 @@
+// The passes, and the orders in which they run.
+#pragma once
+
+#include "passes/pass.hpp"
+
+namespace ferrule::detail {
+
+/// Before placement. They infer shapes, and leave standard ONNX.
+const PassList& simplification_passes();
+
+/// For a provider that has Ferrule's fused float32 operators and works channels last.
+const PassList& fusion_passes();
+
+std::shared_ptr<const Pass> remove_dead_nodes();
+/// Infers every node on its way, since each folded value may tell more about the shapes after it.
+std::shared_ptr<const Pass> fold_constants();
+std::shared_ptr<const Pass> merge_common_subexpressions();
+/// Removes nodes that change nothing, and joins or fixes transposes and reshapes.
+std::shared_ptr<const Pass> simplify_movement();
+/// Turns transposes that move only axes of size 1 into reshapes. That hides them from patterns, so it comes
+/// last.
+std::shared_ptr<const Pass> transposes_to_views();
+
+/// Recognizes GELU, Swish and HardSwish in their parts.
+std::shared_ptr<const Pass> fuse_activations();
+/// Recognizes layer normalization in its parts, and turns batch normalization into a product and a sum.
+std::shared_ptr<const Pass> fuse_normalizations();
+std::shared_ptr<const Pass> fuse_attention();
+/// Makes convolutions and pools channels last, and moves the transposes out to the network's ends.
+std::shared_ptr<const Pass> use_channels_last();
+/// Folds scales, biases, residuals and activations into convolutions and products with a constant matrix.
+std::shared_ptr<const Pass> fuse_epilogues();
+
+}  // namespace ferrule::detail

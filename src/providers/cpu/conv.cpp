@@ -1,0 +1,92 @@
+// Conv and FusedConv: chooses a method, and connects it to a step's values.
+#include "providers/cpu/conv_method.hpp"
+#include "providers/cpu/fused_output.hpp"
+#include "providers/cpu/kernels.hpp"
+
+namespace ferrule::detail::cpu {
+namespace {
+
+std::unique_ptr<ConvMethod> choose_method(const Microkernels& simd, const Node& node, const Shape& weights,
+                                          bool is_constant) {
+  const ConvParams params = conv_params(node, weights);
+  if (params.groups > 1 && weights[0] == params.groups && weights[1] == 1)
+    return make_depthwise_conv(simd, weights);
+  if (is_constant) {
+    const std::optional<Dims>& dims = node.inputs[0]->type.dims;
+    const auto input = dims ? std::optional(ImageDims::of(*dims, is_channels_last(node))) : std::nullopt;
+    if (auto winograd = make_winograd_conv(simd, weights, params, input)) return winograd;
+  }
+  return make_direct_conv(simd, weights, params);
+}
+
+class ConvKernel final : public Kernel {
+ public:
+  ConvKernel(KernelSetup& setup, const Microkernels& simd)
+      : simd_(simd), suffix_(epilogue_suffix(setup.node())) {
+    if (!setup.is_constant(1)) return;
+    const Tensor weights = setup.take_constant(1);
+    method_ = choose_method(simd, setup.node(), weights.shape(), true);
+    packed_ = setup.allocate_weights<float>(method_->packed_weight_size());
+    if (weights.element_count() > 0) method_->pack_weights(weights.data<float>(), packed_.get());
+  }
+
+  std::string name() const override { return (method_ ? "conv." + method_->name() : "conv") + suffix_; }
+
+  void prepare(KernelContext& context) const override {
+    const Shape& weights = context.input(1).shape();
+    const Window window = conv_params(context.node(), weights).window;
+    if (const auto reason = check_image(context.node(), window.axes.size()))
+      fail(ErrorCode::Unsupported, "{}", *reason);
+    const ImageGeometry geometry = ImageGeometry::of(context, window, weights[0]);
+    Plan plan{.method = method_ ? method_ : choose_method(simd_, context.node(), weights, false),
+              .adapter = ChannelsLastAdapter(context, geometry),
+              .output = FusedOutput(context, geometry.output_shape(window.axes.size()))};
+    plan.runner = plan.method->plan(context, geometry);
+    if (!packed_) plan.packed_weights = context.reserve_scratch<float>(plan.method->packed_weight_size());
+    context.set_plan(std::move(plan));
+  }
+
+  void run(const KernelContext& context) const override {
+    const Plan& plan = context.plan<Plan>();
+    float* weights = packed_ ? packed_.get() : context.scratch<float>(plan.packed_weights);
+    if (!packed_ && context.input(1).element_count() > 0)
+      plan.method->pack_weights(context.input(1).data<float>(), weights);
+    Epilogue epilogue = plan.output.epilogue(context);
+    epilogue.bias = context.optional_data<float>(kBiasInput);
+    plan.runner(context, {plan.adapter.input(context, simd_), weights,
+                          plan.adapter.output(context, plan.output.target(context)), epilogue});
+    plan.adapter.finish(context, simd_);
+    plan.output.finish(context, simd_);
+  }
+
+ private:
+  struct Plan {
+    std::shared_ptr<const ConvMethod> method;
+    ChannelsLastAdapter adapter;
+    FusedOutput output;
+    ConvRunner runner{};
+    std::size_t packed_weights = 0;
+  };
+
+  const Microkernels& simd_;
+  std::string suffix_;
+  // Only for constant weights.
+  std::shared_ptr<const ConvMethod> method_;
+  std::shared_ptr<float> packed_;
+};
+
+std::optional<std::string> check_conv(const Node& node) {
+  const std::optional<Dims>& weights = node.inputs[1]->type.dims;
+  return check_image(node, weights ? weights->size() - 2 : 0);
+}
+
+}  // namespace
+
+void add_conv_kernels(KernelRegistry& registry, const Microkernels& simd) {
+  const KernelEntry entry{[&simd](KernelSetup& setup) { return std::make_unique<ConvKernel>(setup, simd); },
+                          check_conv};
+  registry.add("Conv", "", 1, entry);
+  registry.add("FusedConv", kFerruleDomain, 1, entry);
+}
+
+}  // namespace ferrule::detail::cpu

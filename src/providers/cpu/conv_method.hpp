@@ -1,0 +1,49 @@
+// The ways to compute a channels-last convolution.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "ops/conv.hpp"
+#include "providers/cpu/image.hpp"
+
+namespace ferrule::detail::cpu {
+
+struct ConvOperands {
+  const float* x;
+  const float* packed_weights;
+  float* y;
+  Epilogue epilogue;
+};
+
+/// A method, planned for one geometry.
+using ConvRunner = std::function<void(const KernelContext&, const ConvOperands&)>;
+
+/// A method for weights of one shape.
+class ConvMethod {
+ public:
+  virtual ~ConvMethod() = default;
+
+  virtual std::string name() const = 0;
+  /// In floats.
+  virtual int64_t packed_weight_size() const = 0;
+  virtual void pack_weights(const float* weights, float* packed) const = 0;
+  /// For `prepare`. The runner refers to the method.
+  virtual ConvRunner plan(KernelContext& context, const ImageGeometry& geometry) const = 0;
+};
+
+/// Any convolution, as a matrix product that reads the image in place.
+std::unique_ptr<ConvMethod> make_direct_conv(const Microkernels& simd, const Shape& weights,
+                                             const ConvParams& params);
+
+/// For one input and one output channel in each group.
+std::unique_ptr<ConvMethod> make_depthwise_conv(const Microkernels& simd, const Shape& weights);
+
+/// Null unless Winograd's method applies and is expected to be faster on an input of this type. Packing its
+/// weights allocates, so they must be constant.
+std::unique_ptr<ConvMethod> make_winograd_conv(const Microkernels& simd, const Shape& weights,
+                                               const ConvParams& params,
+                                               const std::optional<ImageDims>& input);
+
+}  // namespace ferrule::detail::cpu

@@ -1,0 +1,133 @@
+#include "providers/cpu/gemm.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace ferrule::detail::cpu {
+namespace {
+
+int64_t knob(const char* name, int64_t value) {
+  const char* t = std::getenv(name);
+  return t ? std::atol(t) : value;
+}
+// A block of the left operand stays in the second-level cache while the panels stream past it. These bound
+// it.
+const int64_t kMaxDepth = knob("KC", 512);
+const int64_t kBlockFloats = knob("BF", 64 * 1024);
+const int64_t kMaxRows = knob("MC", 240);
+// Multiply-adds below which a task is not worth handing to another thread.
+constexpr double kMinTaskWork = 64 * 1024;
+constexpr int64_t kTasksPerThread = 4;
+
+void pack_panel(const Microkernels& simd, const StridedMatrix& matrix, float* panel) {
+  const int64_t width = simd.panel_width;
+  if (matrix.columns < width) std::fill_n(panel, matrix.depth * width, 0.0F);
+  if (matrix.column_stride == 1) {
+    for (int64_t k = 0; k < matrix.depth; ++k)
+      std::copy_n(matrix.data + k * matrix.depth_stride, matrix.columns, panel + k * width);
+  } else if (matrix.depth_stride == 1) {
+    simd.transpose(matrix.data, matrix.column_stride, panel, width, matrix.columns, matrix.depth);
+  } else {
+    for (int64_t k = 0; k < matrix.depth; ++k) {
+      for (int64_t n = 0; n < matrix.columns; ++n)
+        panel[k * width + n] = matrix.data[k * matrix.depth_stride + n * matrix.column_stride];
+    }
+  }
+}
+
+/// The size of equal parts of `total`, none of them above `limit`.
+int64_t even_part(int64_t total, int64_t limit) {
+  return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
+}
+
+}  // namespace
+
+void pack_rows(const Microkernels& simd, const StridedMatrix& matrix, float* packed, int64_t packed_depth) {
+  if (matrix.depth == 0) return;
+  for (int64_t column = 0; column < matrix.columns; column += simd.panel_width) {
+    StridedMatrix part = matrix;
+    part.data += column * matrix.column_stride;
+    part.columns = std::min(simd.panel_width, matrix.columns - column);
+    pack_panel(simd, part, packed + column * packed_depth);
+  }
+}
+
+void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int64_t first_panel,
+                     int64_t last_panel) {
+  const int64_t width = simd.panel_width;
+  const PackedMatrix& b = product.b;
+  // A row with several pieces is cut between them, and a row with one inside it.
+  const int64_t piece = b.depth / product.a.taps;
+  const int64_t block =
+      product.a.taps > 1
+          ? even_part(product.a.taps, std::max<int64_t>(kMaxDepth / std::max<int64_t>(piece, 1), 1)) * piece
+          : round_up(even_part(b.depth, kMaxDepth), 16);
+  GemmPanel panel{.a = product.a, .rows = product.rows, .c_stride = product.c_stride, .epilogue = {}};
+  int64_t k = 0;
+  do {
+    const int64_t depth = std::min(block, b.depth - k);
+    const bool is_last = k + depth == b.depth;
+    if (product.a.taps > 1 && piece > 0) {
+      panel.a.table = product.a.table + k / piece * product.a.stride;
+      panel.a.taps = depth / piece;
+      panel.depth = piece;
+    } else {
+      panel.a.offset = product.a.offset + k;
+      panel.depth = depth;
+    }
+    panel.accumulate = product.accumulate || k > 0;
+    for (int64_t column = first_panel * width; column < last_panel * width; column += width) {
+      panel.b = b.data + column * b.depth + k * width;
+      const bool wraps = column + width == last_panel * width;
+      panel.next_b =
+          !wraps ? panel.b + width * b.depth
+                 : b.data + (is_last ? last_panel * b.depth : first_panel * b.depth + k + depth) * width;
+      panel.columns = std::min(width, b.columns - column);
+      panel.c = product.c + column;
+      panel.epilogue =
+          shifted(is_last ? product.epilogue : Epilogue{.bias = product.epilogue.bias}, column, column);
+      simd.gemm_panel(panel);
+    }
+    k += depth;
+  } while (k < b.depth);
+}
+
+GemmTiling::GemmTiling(const Microkernels& simd, int64_t batch, int64_t rows, int64_t depth, int64_t columns,
+                       const Threads& threads)
+    : batch_(batch), rows_(rows), panels_(ceil_div(columns, simd.panel_width)) {
+  const int64_t tiles = ceil_div(rows, kTileRows);
+  const int64_t block_rows =
+      std::min(kBlockFloats / std::max<int64_t>(even_part(depth, kMaxDepth), 1), kMaxRows);
+  row_blocks_ = ceil_div(tiles, ceil_div(block_rows, kTileRows));
+  if (threads.count() == 1) return;
+
+  const auto thread_count = static_cast<int64_t>(threads.count());
+  const double work = static_cast<double>(batch * rows * columns) * static_cast<double>(depth);
+  const auto wanted = static_cast<int64_t>(
+      std::clamp(work / kMinTaskWork, 1.0, static_cast<double>(thread_count * kTasksPerThread)));
+  const int64_t per_item = ceil_div(wanted, batch);
+  // Each thread reads all of the operand that is not split, so the larger one is split first.
+  if (rows > columns) {
+    constexpr int64_t kMinTiles = 4;
+    if (per_item > 1)
+      row_blocks_ = std::max(
+          row_blocks_, std::min(round_up(std::max(row_blocks_, per_item), thread_count), tiles / kMinTiles));
+    column_blocks_ = row_blocks_ >= thread_count ? 1 : std::min(panels_, ceil_div(per_item, row_blocks_));
+  } else {
+    column_blocks_ = std::min(panels_, ceil_div(per_item, row_blocks_));
+  }
+  if (column_blocks_ > 1) column_blocks_ = std::min(panels_, round_up(column_blocks_, thread_count));
+}
+
+GemmTiling::Task GemmTiling::task(int64_t index) const {
+  // Neighbouring tasks, which go to one thread, share their weights.
+  const int64_t row_block = index % row_blocks_;
+  const int64_t column_block = index / row_blocks_ % column_blocks_;
+  const int64_t tiles = ceil_div(rows_, kTileRows);
+  const int64_t first_row = tiles * row_block / row_blocks_ * kTileRows;
+  const int64_t last_row = std::min(tiles * (row_block + 1) / row_blocks_ * kTileRows, rows_);
+  return {index / row_blocks_ / column_blocks_, first_row, last_row - first_row,
+          panels_ * column_block / column_blocks_, panels_ * (column_block + 1) / column_blocks_};
+}
+
+}  // namespace ferrule::detail::cpu

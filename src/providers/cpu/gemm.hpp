@@ -1,0 +1,93 @@
+// Matrix products on the micro-kernel: packing the right operand, blocking for the caches, and tasks.
+#pragma once
+
+#include "base/arithmetic.hpp"
+#include "base/thread_pool.hpp"
+#include "providers/cpu/simd/arguments.hpp"
+
+namespace ferrule::detail::cpu {
+
+/// Element (k, n) is `data[k * depth_stride + n * column_stride]`.
+struct StridedMatrix {
+  const float* data;
+  int64_t depth;
+  int64_t columns;
+  int64_t depth_stride;
+  int64_t column_stride;
+};
+
+/// A right operand as [panels][depth][panel_width].
+struct PackedMatrix {
+  const float* data = nullptr;
+  int64_t depth = 0;
+  int64_t columns = 0;
+};
+
+/// The floats that a packed matrix takes.
+inline int64_t packed_size(const Microkernels& simd, int64_t depth, int64_t columns) {
+  return checked_mul(depth, round_up(columns, simd.panel_width));
+}
+
+/// Writes `matrix` as rows of a packed matrix that is `packed_depth` deep, from the row at `packed` on.
+void pack_rows(const Microkernels& simd, const StridedMatrix& matrix, float* packed, int64_t packed_depth);
+
+inline PackedMatrix pack(const Microkernels& simd, const StridedMatrix& matrix, float* packed) {
+  pack_rows(simd, matrix, packed, matrix.depth);
+  return {packed, matrix.depth, matrix.columns};
+}
+
+/// c = epilogue(a * b), or with `accumulate`, c += a * b.
+struct MatrixProduct {
+  RowSource a;
+  int64_t rows = 0;
+  PackedMatrix b;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  Epilogue epilogue{};
+  bool accumulate = false;
+};
+
+/// `epilogue` for a part of the result that starts `offset` elements in, at this column.
+inline Epilogue shifted(Epilogue epilogue, int64_t offset, int64_t column) {
+  if (epilogue.bias != nullptr) epilogue.bias += column;
+  if (epilogue.residual != nullptr) epilogue.residual += offset;
+  return epilogue;
+}
+
+/// Computes the columns of some panels on this thread. The rows should be few enough to stay in the cache.
+void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int64_t first_panel,
+                     int64_t last_panel);
+
+inline void multiply(const Microkernels& simd, const MatrixProduct& product) {
+  multiply_panels(simd, product, 0, ceil_div(product.b.columns, simd.panel_width));
+}
+
+/// Cuts a batch of equal products into tasks. No sum is split, so the cut has no effect on the result.
+class GemmTiling {
+ public:
+  struct Task {
+    int64_t item;
+    int64_t first_row;
+    int64_t rows;
+    int64_t first_panel;
+    int64_t last_panel;
+  };
+
+  GemmTiling() = default;
+  GemmTiling(const Microkernels& simd, int64_t batch, int64_t rows, int64_t depth, int64_t columns,
+             const Threads& threads);
+
+  int64_t task_count() const { return batch_ * row_blocks_ * column_blocks_; }
+  Task task(int64_t index) const;
+  /// The most rows in a task.
+  int64_t max_rows() const { return ceil_div(ceil_div(rows_, kTileRows), row_blocks_) * kTileRows; }
+
+ private:
+  int64_t batch_ = 0;
+  int64_t rows_ = 0;
+  int64_t panels_ = 0;
+  int64_t row_blocks_ = 1;
+  int64_t column_blocks_ = 1;
+};
+
+}  // namespace ferrule::detail::cpu

@@ -1,0 +1,87 @@
+#include "providers/cpu/image.hpp"
+
+#include "runtime/kernel_registry.hpp"
+
+namespace ferrule::detail::cpu {
+namespace {
+
+void transpose_images(const KernelContext& context, const Microkernels& simd, const float* x, float* y,
+                      int64_t batch, int64_t rows, int64_t columns) {
+  for (int64_t image = 0; image < batch; ++image, x += rows * columns, y += rows * columns) {
+    context.threads().for_ranges(columns, rows, [&](int64_t begin, int64_t end) {
+      simd.transpose(x + begin, columns, y + begin * rows, rows, rows, end - begin);
+    });
+  }
+}
+
+}  // namespace
+
+ImageGeometry ImageGeometry::of(const KernelContext& context, const Window& window, int64_t output_channels) {
+  const ImageDims image = ImageDims::of(to_dims(context.input(0).shape()), is_channels_last(context.node()));
+  ImageGeometry geometry{image.batch.value(), image.channels.value(), output_channels};
+  const std::size_t rank = image.spatial.size();
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    const Dim size = image.spatial[axis];
+    geometry.axes[kImageAxes - rank + axis] = {window.resolved(axis, size.value()), size.value(),
+                                               window.output_size(axis, size).value()};
+  }
+  return geometry;
+}
+
+void ImageGeometry::find_input_rows(const float* x, int64_t output_row, const float** rows) const {
+  const ImageAxis& depth = axes[0];
+  const int64_t image = output_row / height().output / depth.output;
+  const int64_t row_size = width().input * input_channels;
+  for (int64_t z_tap = 0; z_tap < depth.kernel; ++z_tap) {
+    const int64_t z = depth.source(output_row / height().output % depth.output, z_tap);
+    for (int64_t y_tap = 0; y_tap < height().kernel; ++y_tap) {
+      const int64_t y = height().source(output_row % height().output, y_tap);
+      *rows++ = depth.contains(z) && height().contains(y)
+                    ? x + ((image * depth.input + z) * height().input + y) * row_size
+                    : nullptr;
+    }
+  }
+}
+
+Shape ImageGeometry::output_shape(std::size_t spatial_rank) const {
+  Shape shape{batch};
+  for (const ImageAxis& axis : std::span(axes).last(spatial_rank)) shape.push_back(axis.output);
+  shape.push_back(output_channels);
+  return shape;
+}
+
+std::optional<std::string> check_image(const Node& node, std::size_t spatial_rank) {
+  if (spatial_rank > kImageAxes) {
+    return fmt::format("{} is not implemented for more than {} spatial dimensions", qualified_type(node),
+                       kImageAxes);
+  }
+  return input_types({DataType::Float32})(node);
+}
+
+ChannelsLastAdapter::ChannelsLastAdapter(KernelContext& context, const ImageGeometry& geometry)
+    : geometry_(geometry) {
+  if (is_channels_last(context.node())) return;
+  input_ = context.reserve_scratch<float>(context.input(0).element_count());
+  output_ = context.reserve_scratch<float>(context.output().element_count());
+}
+
+const float* ChannelsLastAdapter::input(const KernelContext& context, const Microkernels& simd) const {
+  const auto* x = context.input(0).data<float>();
+  if (!input_) return x;
+  auto* transposed = context.scratch<float>(*input_);
+  transpose_images(context, simd, x, transposed, geometry_.batch, geometry_.input_channels,
+                   geometry_.input_pixels());
+  return transposed;
+}
+
+float* ChannelsLastAdapter::output(const KernelContext& context, float* target) const {
+  return output_ ? context.scratch<float>(*output_) : target;
+}
+
+void ChannelsLastAdapter::finish(const KernelContext& context, const Microkernels& simd) const {
+  if (!output_) return;
+  transpose_images(context, simd, context.scratch<float>(*output_), context.output().data<float>(),
+                   geometry_.batch, geometry_.output_pixels(), geometry_.output_channels);
+}
+
+}  // namespace ferrule::detail::cpu

@@ -1,0 +1,25 @@
+#include "providers/cpu/kernels.hpp"
+
+#include "runtime/control_flow.hpp"
+
+namespace ferrule::detail::cpu {
+
+KernelRegistry make_kernel_registry(const Microkernels& simd) {
+  KernelRegistry registry;
+  add_attention_kernels(registry, simd);
+  add_cast_kernels(registry);
+  add_control_flow_kernels(registry);
+  add_conv_kernels(registry, simd);
+  add_elementwise_kernels(registry, simd);
+  add_generator_kernels(registry);
+  add_indexing_kernels(registry);
+  add_matmul_kernels(registry, simd);
+  add_movement_kernels(registry, simd);
+  add_normalization_kernels(registry, simd);
+  add_pool_kernels(registry, simd);
+  add_reduce_kernels(registry, simd);
+  add_view_kernels(registry);
+  return registry;
+}
+
+}  // namespace ferrule::detail::cpu

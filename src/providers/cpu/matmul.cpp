@@ -1,0 +1,177 @@
+// MatMul, Gemm and Linear.
+#include "ops/matmul.hpp"
+
+#include "providers/cpu/fused_output.hpp"
+#include "providers/cpu/gemm.hpp"
+#include "providers/cpu/kernels.hpp"
+
+namespace ferrule::detail::cpu {
+namespace {
+
+/// All but the last two sizes.
+Shape batch_of(const Shape& shape) {
+  return std::span(shape).first(std::max<std::size_t>(shape.rank(), 2) - 2);
+}
+
+class MatMulKernel final : public Kernel {
+ public:
+  MatMulKernel(KernelSetup& setup, const Microkernels& simd)
+      : simd_(simd),
+        params_(gemm_params(setup.node())),
+        is_gemm_(setup.node().is("Gemm")),
+        suffix_(epilogue_suffix(setup.node())) {
+    if (!setup.is_constant(1)) return;
+    const Tensor b = setup.take_constant(1);
+    const StridedMatrix matrix = right_operand(b.shape());
+    const int64_t count = batch_of(b.shape()).element_count();
+    packed_ =
+        setup.allocate_weights<float>(checked_mul(count, packed_size(simd, matrix.depth, matrix.columns)));
+    if (b.element_count() > 0) pack_all(b, count, packed_.get(), Threads());
+  }
+
+  std::string name() const override { return (packed_ ? "gemm.packed" : "gemm") + suffix_; }
+
+  void prepare(KernelContext& context) const override {
+    const Shape& a = context.input(0).shape();
+    const Shape& b = context.input(1).shape();
+    const Dims product = is_gemm_ || b.rank() != 2
+                             ? to_dims(context.output().shape())
+                             : matmul_dims(to_dims(a), params_.transpose_b ? Dims{b[1], b[0]} : to_dims(b));
+    const Shape product_shape = to_constants(product).value();
+    Plan plan{.b = right_operand(b),
+              .b_count = batch_of(b).element_count(),
+              .output = FusedOutput(context, product_shape)};
+    // With one matrix on the right, all the rows on the left form one product.
+    plan.rows = plan.b_count == 1 ? product_shape.element_count() / plan.b.columns
+                : a.rank() == 1   ? 1
+                                  : a[a.rank() - 2];
+    if (plan.b_count > 1) {
+      const Shape batch = to_constants(broadcast_dims(to_dims(batch_of(a)), to_dims(batch_of(b)))).value();
+      plan.batch = {batch, {broadcast_strides(batch_of(a), batch), broadcast_strides(batch_of(b), batch)}};
+    }
+    plan.tiling = {simd_, plan.batch.count(), plan.rows, plan.b.depth, plan.b.columns, context.threads()};
+    if (!packed_)
+      plan.packed_b = context.reserve_scratch<float>(
+          checked_mul(plan.b_count, packed_size(simd_, plan.b.depth, plan.b.columns)));
+    if (params_.transpose_a) plan.transposed_a = context.reserve_scratch<float>(a.element_count());
+    if (is_gemm_ && context.has_input(2) && !is_bias(context.input(2).shape(), plan.b.columns)) {
+      plan.expanded_c = context.reserve_scratch<float>(product_shape.element_count());
+    }
+    context.set_plan(plan);
+  }
+
+  void run(const KernelContext& context) const override {
+    const Plan& plan = context.plan<Plan>();
+    const int64_t depth = plan.b.depth;
+    const int64_t columns = plan.b.columns;
+    const float* a = left_operand(context, plan);
+    const float* b = packed_ ? packed_.get() : context.scratch<float>(plan.packed_b);
+    if (!packed_ && depth > 0)
+      pack_all(context.input(1), plan.b_count, context.scratch<float>(plan.packed_b), context.threads());
+    const Epilogue epilogue = make_epilogue(context, plan);
+    float* c = plan.output.target(context);
+
+    context.threads().for_each(plan.tiling.task_count(), [&](int64_t index, std::size_t /*thread*/) {
+      const GemmTiling::Task task = plan.tiling.task(index);
+      const StridedLoop::Offsets operands = plan.batch.offsets_at(task.item);
+      const int64_t offset = (task.item * plan.rows + task.first_row) * columns;
+      multiply_panels(simd_,
+                      {.a = {.data = a + (operands[0] * plan.rows + task.first_row) * depth, .stride = depth},
+                       .rows = task.rows,
+                       .b = {b + operands[1] * packed_size(simd_, depth, columns), depth, columns},
+                       .c = c + offset,
+                       .c_stride = columns,
+                       .epilogue = shifted(epilogue, offset, 0)},
+                      task.first_panel, task.last_panel);
+    });
+    plan.output.finish(context, simd_);
+  }
+
+ private:
+  struct Plan {
+    StridedMatrix b;
+    int64_t b_count;
+    FusedOutput output;
+    int64_t rows = 0;
+    /// For each product, the index of its left and right matrix.
+    StridedLoop batch{};
+    GemmTiling tiling{};
+    // Places in the scratch.
+    std::size_t packed_b = 0;
+    std::size_t transposed_a = 0;
+    std::optional<std::size_t> expanded_c{};
+  };
+
+  /// The layout of each matrix in B; a vector is one column.
+  StridedMatrix right_operand(const Shape& b) const {
+    if (b.rank() < 2) return {nullptr, b.element_count(), 1, 1, 1};
+    const int64_t height = b[b.rank() - 2];
+    const int64_t width = b.back();
+    return params_.transpose_b ? StridedMatrix{nullptr, width, height, 1, width}
+                               : StridedMatrix{nullptr, height, width, width, 1};
+  }
+
+  void pack_all(const Tensor& b, int64_t count, float* packed, const Threads& threads) const {
+    const StridedMatrix layout = right_operand(b.shape());
+    const int64_t panels = ceil_div(layout.columns, simd_.panel_width);
+    const int64_t panel_size = layout.depth * simd_.panel_width;
+    threads.for_ranges(count * panels, panel_size, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t column = index % panels * simd_.panel_width;
+        StridedMatrix part = layout;
+        part.data =
+            b.data<float>() + index / panels * layout.depth * layout.columns + column * layout.column_stride;
+        part.columns = std::min(simd_.panel_width, layout.columns - column);
+        pack(simd_, part, packed + index * panel_size);
+      }
+      scale(params_.alpha, packed + begin * panel_size, (end - begin) * panel_size);
+    });
+  }
+
+  const float* left_operand(const KernelContext& context, const Plan& plan) const {
+    const auto* a = context.input(0).data<float>();
+    if (!params_.transpose_a) return a;
+    auto* transposed = context.scratch<float>(plan.transposed_a);
+    simd_.transpose(a, plan.rows, transposed, plan.b.depth, plan.b.depth, plan.rows);
+    return transposed;
+  }
+
+  bool is_bias(const Shape& c, int64_t columns) const {
+    return params_.beta == 1 && c.rank() > 0 && c.back() == columns && c.element_count() == columns;
+  }
+
+  Epilogue make_epilogue(const KernelContext& context, const Plan& plan) const {
+    Epilogue epilogue = plan.output.epilogue(context);
+    if (!plan.expanded_c) {
+      epilogue.bias = context.optional_data<float>(kBiasInput);
+    } else if (params_.beta != 0) {
+      auto* c = context.scratch<float>(*plan.expanded_c);
+      expand(context.input(2).data<float>(), context.input(2).shape(), context.output().shape(), c);
+      scale(params_.beta, c, context.output().element_count());
+      epilogue.residual = c;
+    }
+    return epilogue;
+  }
+
+  void scale(float factor, float* values, int64_t count) const {
+    if (factor != 1) simd_.binary(BinaryOp::Mul, values, 1, &factor, 0, values, count);
+  }
+
+  const Microkernels& simd_;
+  GemmParams params_;
+  bool is_gemm_;
+  std::string suffix_;
+  std::shared_ptr<float> packed_;
+};
+
+}  // namespace
+
+void add_matmul_kernels(KernelRegistry& registry, const Microkernels& simd) {
+  const KernelEntry entry{[&simd](KernelSetup& setup) { return std::make_unique<MatMulKernel>(setup, simd); },
+                          input_types({DataType::Float32})};
+  registry.add("MatMul", "", 1, entry);
+  registry.add("Gemm", "", 1, entry);
+  registry.add("Linear", kFerruleDomain, 1, entry);
+}
+
+}  // namespace ferrule::detail::cpu

@@ -1,0 +1,40 @@
+#include "providers/cpu/provider.hpp"
+
+#include "passes/pipelines.hpp"
+#include "providers/cpu/kernels.hpp"
+
+namespace ferrule::detail::cpu {
+namespace {
+
+class CpuProvider final : public Provider {
+ public:
+  explicit CpuProvider(const Microkernels& simd) : kernels_(make_kernel_registry(simd)) {}
+
+  std::string_view name() const override { return "cpu"; }
+  std::string_view display_name() const override { return "CPU"; }
+  DeviceId device() const override { return {}; }
+
+  Support supports(const Node& node) const override {
+    Support support{.decline_reason = kernels_.decline_reason(node)};
+    if (node.is("Conv") || node.is("MaxPool") || node.is("AveragePool"))
+      support.layouts = {Layout::ChannelsLast};
+    return support;
+  }
+
+  void optimize(Graph& graph, const PassContext& context) const override {
+    run_passes(graph, fusion_passes(), context);
+  }
+
+  std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const override { return kernels_.create(setup); }
+
+ private:
+  KernelRegistry kernels_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Provider> make_provider(const CpuOptions& options) {
+  return std::make_shared<CpuProvider>(select_microkernels(options.max_isa));
+}
+
+}  // namespace ferrule::detail::cpu

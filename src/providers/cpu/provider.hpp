@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "ferrule/options.hpp"
+#include "runtime/provider.hpp"
+
+namespace ferrule::detail::cpu {
+
+/// Starts the CPU provider. An option that it cannot honour is an error.
+std::shared_ptr<const Provider> make_provider(const CpuOptions& options);
+
+}  // namespace ferrule::detail::cpu

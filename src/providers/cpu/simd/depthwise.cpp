@@ -1,0 +1,117 @@
+#include "providers/cpu/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "providers/cpu/simd/depthwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "providers/cpu/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+template <int64_t kPixels>
+using Sums = std::array<Vector, kPixels>;
+
+HWY_INLINE bool is_inside(int64_t position, int64_t size) {
+  return static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(size);
+}
+
+/// One row of taps of a known width and stride. Each input is loaded once, for all the pixels that use it.
+template <int64_t kPixels, int64_t kWidth, int64_t kStride>
+HWY_INLINE void add_known_taps(Sums<kPixels>& sums, const DepthwiseRow& row, const float* input,
+                               const float* weights, int64_t first) {
+  std::array<Vector, kWidth> taps;
+  FERRULE_UNROLL for (int64_t tap = 0; tap < kWidth; ++tap) taps[tap] = load(weights + tap * row.channels);
+  FERRULE_UNROLL for (int64_t i = 0; i < (kPixels - 1) * kStride + kWidth; ++i) {
+    if (HWY_UNLIKELY(!is_inside(first + i, row.input_width))) continue;
+    const Vector x = load(input + (first + i) * row.channels);
+    FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+      const int64_t tap = i - pixel * kStride;
+      if (tap >= 0 && tap < kWidth) sums[pixel] = hn::MulAdd(x, taps[tap], sums[pixel]);
+    }
+  }
+}
+
+template <int64_t kPixels, typename Access>
+HWY_INLINE void add_any_taps(Sums<kPixels>& sums, const DepthwiseRow& row, const float* input,
+                             const float* weights, int64_t first, Access access) {
+  for (int64_t tap = 0; tap < row.kernel_width; ++tap) {
+    const Vector weight = access.load(weights + tap * row.channels);
+    FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+      const int64_t position = first + pixel * row.stride + tap * row.dilation;
+      if (!is_inside(position, row.input_width)) continue;
+      sums[pixel] = hn::MulAdd(access.load(input + position * row.channels), weight, sums[pixel]);
+    }
+  }
+}
+
+/// One vector of channels of up to `kPixels` neighbouring pixels. A width of 0 stands for any geometry.
+template <int64_t kPixels, int64_t kWidth, int64_t kStride, typename Access>
+HWY_INLINE void convolve_vector(const DepthwiseRow& row, const SplitEpilogue& epilogue, int64_t first_pixel,
+                                int64_t channel, Access access) {
+  Sums<kPixels> sums;
+  const Vector bias = row.epilogue.bias != nullptr ? access.load(row.epilogue.bias + channel) : zero();
+  FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) sums[pixel] = bias;
+  const int64_t first = first_pixel * row.stride - row.pad;
+  for (int64_t tap_row = 0; tap_row < row.tap_rows; ++tap_row) {
+    if (row.inputs[tap_row] == nullptr) continue;
+    const float* input = row.inputs[tap_row] + channel;
+    const float* weights = row.weights + tap_row * row.kernel_width * row.channels + channel;
+    if constexpr (kWidth == 0) {
+      add_any_taps<kPixels>(sums, row, input, weights, first, access);
+    } else {
+      add_known_taps<kPixels, kWidth, kStride>(sums, row, input, weights, first);
+    }
+  }
+  FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
+    if (first_pixel + pixel >= row.output_width) break;
+    const int64_t offset = (first_pixel + pixel) * row.channels + channel;
+    access.store(epilogue.in_registers(sums[pixel], offset, access), row.y + offset);
+  }
+}
+
+template <int64_t kPixels, int64_t kWidth, int64_t kStride>
+HWY_NOINLINE void convolve_pixels(const DepthwiseRow& arguments, int64_t first_pixel) {
+  const DepthwiseRow row = arguments;
+  const SplitEpilogue epilogue(row.epilogue);
+  if constexpr (kWidth == 0) {
+    for_each_vector(row.channels, [&](int64_t channel, auto access) HWY_ATTR {
+      convolve_vector<kPixels, 0, 0>(row, epilogue, first_pixel, channel, access);
+    });
+  } else {
+    // The last vector overlaps the one before it, and computes some channels again.
+    for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
+      convolve_vector<kPixels, kWidth, kStride>(row, epilogue, first_pixel,
+                                                std::min(channel, row.channels - kLanes), Whole{});
+    }
+  }
+  const int64_t pixels = std::min(kPixels, row.output_width - first_pixel);
+  epilogue.after_store(row.y, first_pixel * row.channels, 0, 1, pixels * row.channels);
+}
+
+template <int64_t kWidth, int64_t kStride>
+void convolve_row(const DepthwiseRow& row) {
+  // Eight independent sums keep both multipliers busy, and leave registers for seven taps.
+  int64_t pixel = 0;
+  for (; pixel + 4 < row.output_width; pixel += 8) convolve_pixels<8, kWidth, kStride>(row, pixel);
+  if (pixel < row.output_width) convolve_pixels<4, kWidth, kStride>(row, pixel);
+}
+
+void depthwise_row(const DepthwiseRow& row) {
+  if (kLanes > 1 && row.dilation == 1 && row.channels >= kLanes) {
+    if (row.kernel_width == 3 && row.stride == 1) return convolve_row<3, 1>(row);
+    if (row.kernel_width == 3 && row.stride == 2) return convolve_row<3, 2>(row);
+    if (row.kernel_width == 5 && row.stride == 1) return convolve_row<5, 1>(row);
+    if (row.kernel_width == 5 && row.stride == 2) return convolve_row<5, 2>(row);
+    if (row.kernel_width == 7 && row.stride == 1) return convolve_row<7, 1>(row);
+  }
+  convolve_row<0, 0>(row);
+}
+
+}  // namespace
+
+void add_depthwise(Microkernels& table) { table.depthwise_row = depthwise_row; }
+
+}  // namespace ferrule::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

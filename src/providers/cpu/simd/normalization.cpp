@@ -1,0 +1,136 @@
+// Sums, softmax and layer normalization, each over rows that stay in the cache between its passes.
+#include "providers/cpu/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "providers/cpu/simd/normalization.cpp"
+#include <hwy/foreach_target.h>
+
+#include "providers/cpu/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The sum of `term(index, access)` over a range. The term must be zero in lanes past the end.
+template <typename Term>
+HWY_INLINE float sum_terms(int64_t count, const Term& term) {
+  constexpr int64_t kChains = 4;
+  std::array<Vector, kChains> sums;
+  for (Vector& sum : sums) sum = zero();
+  int64_t done = 0;
+  for (; done + kChains * kLanes <= count; done += kChains * kLanes) {
+    for (int64_t v = 0; v < kChains; ++v) sums[v] = hn::Add(sums[v], term(done + v * kLanes, Whole{}));
+  }
+  for_each_vector(count - done, [&](int64_t i, auto access)
+                                    HWY_ATTR { sums[0] = hn::Add(sums[0], term(done + i, access)); });
+  return sum_of_lanes(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
+}
+
+/// Sums blocks, and their sums in double, so that the error does not grow with the length.
+template <typename Term>
+HWY_INLINE float long_sum(int64_t count, const Term& term) {
+  constexpr int64_t kBlock = 512 * kLanes;
+  double total = 0;
+  for (int64_t first = 0; first < count; first += kBlock) {
+    total += sum_terms(std::min(kBlock, count - first),
+                       [&](int64_t i, auto access) HWY_ATTR { return term(first + i, access); });
+  }
+  return static_cast<float>(total);
+}
+
+float sum(const float* x, int64_t count) {
+  return long_sum(count, [x](int64_t i, auto access) HWY_ATTR { return access.load(x + i); });
+}
+
+// A NaN may lose the maximum here and in `softmax_block`. It still reaches the sum, and so the whole row.
+void softmax(const float* x, float* y, int64_t count, bool logarithm) {
+  Vector maxima = splat(-kInfinity);
+  for_each_vector(count, [&](int64_t i, auto access) HWY_ATTR {
+    maxima = hn::Max(maxima, access.valid_or(access.load(x + i), maxima));
+  });
+  const Vector maximum = splat(max_of_lanes(maxima));
+  const float total = long_sum(count, [&](int64_t i, auto access) HWY_ATTR {
+    const Vector shifted = hn::Sub(access.load(x + i), maximum);
+    const Vector weight = exp_of_negative(shifted);
+    access.store(logarithm ? shifted : weight, y + i);
+    return access.valid_or(weight, zero());
+  });
+  const Vector scale = splat(logarithm ? 1 : 1 / total);
+  const Vector offset = splat(logarithm ? -std::log(total) : 0);
+  for_each_vector(count, [&](int64_t i, auto access) HWY_ATTR {
+    access.store(hn::MulAdd(access.load(y + i), scale, offset), y + i);
+  });
+}
+
+/// Scales and masks a row in place, fills its last vector with minus infinity, and returns its maximum.
+HWY_INLINE float mask_row(const SoftmaxBlock& block, float* scores, const float* mask) {
+  const Vector scale = splat(block.scale);
+  const bool varies = mask != nullptr && block.mask_step != 0;
+  const Vector uniform = splat(mask != nullptr ? *mask : 0);
+  Vector maxima = splat(-kInfinity);
+  for_each_vector(block.columns, [&](int64_t i, auto access) HWY_ATTR {
+    const Vector masked = hn::MulAdd(load(scores + i), scale, varies ? access.load(mask + i) : uniform);
+    const Vector score = access.valid_or(masked, splat(-kInfinity));
+    store(score, scores + i);
+    maxima = hn::Max(maxima, score);
+  });
+  return max_of_lanes(maxima);
+}
+
+void softmax_block(const SoftmaxBlock& arguments) {
+  const SoftmaxBlock block = arguments;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    float* scores = block.scores + row * block.score_stride;
+    const float previous = block.is_first ? -kInfinity : block.maxima[row];
+    const float* mask = block.mask != nullptr ? block.mask + row * block.mask_stride : nullptr;
+    const float maximum = std::max(previous, mask_row(block, scores, mask));
+    block.maxima[row] = maximum;
+    // While every key so far is masked out, the weights must be 0 and not NaN.
+    const Vector shift = splat(maximum == -kInfinity ? 0 : maximum);
+    Vector sums = zero();
+    for (int64_t i = 0; i < block.columns; i += kLanes) {
+      const Vector weight = exp_of_negative(hn::Sub(load(scores + i), shift));
+      store(weight, scores + i);
+      sums = hn::Add(sums, weight);
+    }
+    if (block.is_first) {
+      block.sums[row] = sum_of_lanes(sums);
+      continue;
+    }
+    const Vector decay = exp_of_negative(hn::Sub(splat(previous), shift));
+    block.sums[row] = block.sums[row] * hn::GetLane(decay) + sum_of_lanes(sums);
+    float* result = block.results + row * block.result_width;
+    for (int64_t i = 0; i < block.result_width; i += kLanes)
+      store(hn::Mul(load(result + i), decay), result + i);
+  }
+}
+
+std::array<float, 2> layer_norm(const float* x, const float* scale, const float* bias, float epsilon,
+                                float* y, int64_t count) {
+  const float mean = sum(x, count) / static_cast<float>(count);
+  const Vector center = splat(mean);
+  const float squares = long_sum(count, [&](int64_t i, auto access) HWY_ATTR {
+    const Vector deviation = access.valid_or(hn::Sub(access.load(x + i), center), zero());
+    return hn::Mul(deviation, deviation);
+  });
+  const float inverse_deviation = 1 / std::sqrt(squares / static_cast<float>(count) + epsilon);
+  const Vector factor = splat(inverse_deviation);
+  for_each_vector(count, [&](int64_t i, auto access) HWY_ATTR {
+    const Vector normal = hn::Mul(hn::Sub(access.load(x + i), center), factor);
+    access.store(hn::MulAdd(normal, access.load(scale + i), bias != nullptr ? access.load(bias + i) : zero()),
+                 y + i);
+  });
+  return {mean, inverse_deviation};
+}
+
+}  // namespace
+
+void add_normalization(Microkernels& table) {
+  table.sum = sum;
+  table.softmax = softmax;
+  table.softmax_block = softmax_block;
+  table.layer_norm = layer_norm;
+}
+
+}  // namespace ferrule::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,60 @@
+#include "runtime/placement.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace ferrule::detail {
+namespace {
+
+/// The names of the nodes that no provider took, by the reasons given.
+using Refusals = std::map<std::string, std::vector<std::string>>;
+
+[[noreturn]] void throw_unsupported(const Refusals& refusals) {
+  constexpr std::size_t kNamesShown = 3;
+  std::size_t total = 0;
+  std::string lines;
+  for (const auto& [reasons, nodes] : refusals) {
+    total += nodes.size();
+    const auto shown = std::span(nodes).first(std::min(nodes.size(), kNamesShown));
+    const std::string rest =
+        nodes.size() > shown.size() ? fmt::format(" and {} more", nodes.size() - shown.size()) : "";
+    lines += fmt::format("  {} ({}{})\n", reasons, fmt::join(shown, ", "), rest);
+  }
+  fail(ErrorCode::Unsupported,
+       "{} of the model's nodes cannot run:\n{}Export the model without them, or with other types or another "
+       "opset. docs/operators.md lists what runs.",
+       total, lines);
+}
+
+}  // namespace
+
+std::vector<NodePlacement> place_nodes(Graph& graph, const ProviderRegistry& providers) {
+  std::vector<NodePlacement> placements;
+  Refusals refusals;
+  graph.for_each_node([&](Node& node) {
+    NodePlacement placement{node.name, node.op_type, {}, {}};
+    std::vector<std::string> reasons;
+    for (const ProviderId id : providers.priority()) {
+      const Provider& provider = providers.get(id);
+      const Support support = provider.supports(node);
+      if (support.decline_reason) {
+        placement.declined.emplace(provider.name(), *support.decline_reason);
+        reasons.push_back(fmt::format("{}: {}", provider.display_name(), *support.decline_reason));
+        continue;
+      }
+      node.provider = id;
+      node.device = provider.device();
+      for (Edge* output : node.outputs) {
+        if (output != nullptr) output->device = node.device;
+      }
+      placement.provider = provider.name();
+      placements.push_back(std::move(placement));
+      return;
+    }
+    refusals[fmt::format("{}", fmt::join(reasons, "; "))].push_back(quote(node.name));
+  });
+  if (!refusals.empty()) throw_unsupported(refusals);
+  return placements;
+}
+
+}  // namespace ferrule::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "ferrule/report.hpp"
+#include "runtime/provider_registry.hpp"
+
+namespace ferrule::detail {
+
+/// Gives every node, those of subgraphs too, to the first provider that accepts it. If none accepts some, the
+/// `Unsupported` error lists all of them.
+std::vector<NodePlacement> place_nodes(Graph& graph, const ProviderRegistry& providers);
+
+}  // namespace ferrule::detail

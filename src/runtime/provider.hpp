@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ops/pass_context.hpp"
+#include "runtime/kernel.hpp"
+
+namespace ferrule::detail {
+
+struct Cost {
+  double compute_seconds = 0;
+  double memory_seconds = 0;
+  double launch_seconds = 0;
+  std::uint64_t bytes_moved = 0;
+};
+
+/// A provider's answer about one node.
+struct Support {
+  /// Absent if the node is supported.
+  std::optional<std::string> decline_reason{};
+  /// Absent if unknown. Rates are measured or given, never invented.
+  std::optional<Cost> cost{};
+  /// The layouts that it wants for the first inputs; any will do for the others.
+  std::vector<Layout> layouts{};
+
+  bool is_supported() const { return !decline_reason; }
+};
+
+/// Runs nodes on a device. It is started with one session's options, and is const from then on.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  /// In lower case, as options and reports spell it.
+  virtual std::string_view name() const = 0;
+  /// As messages spell it, such as "CPU".
+  virtual std::string_view display_name() const = 0;
+  /// The device that it really runs on.
+  virtual DeviceId device() const = 0;
+
+  /// The node carries its opset, and its edges their shapes, types and layouts. It may be one that Ferrule
+  /// does not understand.
+  virtual Support supports(const Node& node) const = 0;
+
+  /// Fuses and lays out the nodes of `context.provider`, subgraphs included, into nodes that it supports.
+  virtual void optimize(Graph& /*graph*/, const PassContext& /*context*/) const {}
+
+  virtual std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const = 0;
+};
+
+}  // namespace ferrule::detail

@@ -1,0 +1,88 @@
+#include "runtime/workspace.hpp"
+
+#include <algorithm>
+
+#include "base/tensor_access.hpp"
+#include "runtime/memory_plan.hpp"
+
+namespace ferrule::detail {
+
+Workspace::Workspace(const Program& program)
+    : program_(program), places_(program.slots.size()), carry_buffers_(program.carry_buffers) {
+  for (const Segment& segment : program.segments) {
+    SegmentMemory& memory = segments_.emplace_back();
+    for (std::size_t step = segment.begin; step < segment.end; ++step) {
+      for (const SlotId slot : program.steps[step].outputs) {
+        if (slot == kNoSlot) continue;
+        if (program.slots[slot].storage == Storage::Arena) memory.local.push_back(slot);
+        if (program.slots[slot].storage == Storage::Carried) memory.carried.push_back(slot);
+      }
+    }
+  }
+}
+
+void Workspace::fit(std::size_t segment, std::span<const Value> values) {
+  SegmentMemory& memory = segments_[segment];
+  bool outgrown = false;
+  for (const SlotId slot : memory.local) {
+    Place& place = places_[slot];
+    const SlotId owner = choose_owner(slot, values);
+    const std::size_t size = values[slot].tensor().byte_size();
+    outgrown = outgrown || owner != place.owner || size > place.capacity;
+    place.owner = owner;
+    place.capacity = std::max(place.capacity, size);
+  }
+  try {
+    if (outgrown) memory.size = plan(memory.local);
+    if (arena_.reserve(memory.size)) ++epoch_;
+    for (const SlotId slot : memory.carried) {
+      if (carry_buffers_[program_.slots[slot].index].reserve(values[slot].tensor().byte_size())) ++epoch_;
+    }
+    if (outgrown) memory.bound_epoch = 0;
+  } catch (...) {
+    // Sizes that could not be had must not be asked for again by a later, smaller run.
+    for (const SlotId slot : memory.local) places_[slot] = {};
+    throw;
+  }
+}
+
+SlotId Workspace::choose_owner(SlotId slot, std::span<const Value> values) const {
+  const Tensor& result = values[slot].tensor();
+  for (const SlotId candidate : program_.steps[program_.slots[slot].first_step].in_place) {
+    const Tensor& input = values[candidate].tensor();
+    if (input.byte_size() == result.byte_size() && input.element_count() == result.element_count()) {
+      return places_[candidate].owner;
+    }
+  }
+  return slot;
+}
+
+std::size_t Workspace::plan(std::span<const SlotId> slots) {
+  // Until the offsets are known, an owner's offset holds the index of its lifetime.
+  std::vector<Lifetime> lifetimes;
+  for (const SlotId id : slots) {
+    const Slot& slot = program_.slots[id];
+    Place& place = places_[id];
+    if (place.owner == id) lifetimes.push_back({slot.first_step, slot.last_step, 0});
+    place.offset = place.owner == id ? lifetimes.size() - 1 : places_[place.owner].offset;
+    Lifetime& lifetime = lifetimes[place.offset];
+    lifetime.last = slot.last_step;
+    lifetime.size = std::max(lifetime.size, place.capacity);
+  }
+  const MemoryPlan layout = plan_memory(lifetimes);
+  for (const SlotId id : slots) places_[id].offset = layout.offsets[places_[id].offset];
+  return layout.size;
+}
+
+void Workspace::rebind(std::size_t segment, std::span<Value> values) {
+  SegmentMemory& memory = segments_[segment];
+  for (const SlotId slot : memory.local) {
+    TensorAccess::set_data(values[slot].tensor(), arena_.data() + places_[slot].offset);
+  }
+  for (const SlotId slot : memory.carried) {
+    TensorAccess::set_data(values[slot].tensor(), carry_buffers_[program_.slots[slot].index].data());
+  }
+  memory.bound_epoch = epoch_;
+}
+
+}  // namespace ferrule::detail

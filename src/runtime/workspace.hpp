@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "runtime/program.hpp"
+
+namespace ferrule::detail {
+
+/// The memory of one executor's `Arena` and `Carried` slots. All segments share the arena, since nothing in
+/// it is live between them.
+class Workspace {
+ public:
+  explicit Workspace(const Program& program);
+
+  /// Makes room for the segment's values at their present sizes. Each keeps its place and capacity unless one
+  /// has outgrown its own.
+  void fit(std::size_t segment, std::span<const Value> values);
+
+  /// Points the segment's values at their memory, if that has moved since they last were.
+  void bind(std::size_t segment, std::span<Value> values) {
+    if (segments_[segment].bound_epoch != epoch_) rebind(segment, values);
+  }
+
+ private:
+  struct Place {
+    /// The first of the slots that use this memory, one after another, in place.
+    SlotId owner = kNoSlot;
+    std::size_t capacity = 0;
+    std::size_t offset = 0;
+  };
+  struct SegmentMemory {
+    std::vector<SlotId> local;
+    std::vector<SlotId> carried;
+    std::size_t size = 0;
+    std::size_t bound_epoch = 0;
+  };
+
+  SlotId choose_owner(SlotId slot, std::span<const Value> values) const;
+  std::size_t plan(std::span<const SlotId> slots);
+  void rebind(std::size_t segment, std::span<Value> values);
+
+  const Program& program_;
+  std::vector<Place> places_;
+  std::vector<SegmentMemory> segments_;
+  Buffer arena_;
+  std::vector<Buffer> carry_buffers_;
+  /// Counts the times that any memory may have moved.
+  std::size_t epoch_ = 1;
+};
+
+}  // namespace ferrule::detail

@@ -1,0 +1,59 @@
+#include "session/load.hpp"
+
+#include "ops/infer.hpp"
+#include "passes/pipelines.hpp"
+#include "providers/cpu/provider.hpp"
+#include "runtime/evaluator.hpp"
+#include "runtime/placement.hpp"
+#include "session/signature.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+void with_pass_context(const Model& model, const Options& options, const ProviderRegistry& providers,
+                       FunctionRef<void(PassContext)> body) {
+  // The CPU's options count only if the CPU was selected and started with them.
+  CpuOptions cpu_options;
+  std::vector<DeviceId> targets;
+  for (const ProviderId id : providers.priority()) {
+    targets.push_back(providers.get(id).device());
+    if (providers.get(id).name() == "cpu") cpu_options = options.cpu;
+  }
+  const ProviderEvaluator evaluator(cpu::make_provider(cpu_options), *model.weights);
+  body({.weights = *model.weights, .evaluator = evaluator, .targets = targets});
+}
+
+}  // namespace
+
+void simplify_model(Model& model, const Options& options, const ProviderRegistry& providers) {
+  declare_inputs(model, options.dimension_overrides);
+  if (!options.optimize) {
+    infer_shapes(*model.graph, *model.weights);
+    return;
+  }
+  with_pass_context(model, options, providers, [&](const PassContext& context) {
+    run_passes(*model.graph, simplification_passes(), context);
+  });
+}
+
+std::vector<NodePlacement> assign_model(Model& model, const Options& options,
+                                        const ProviderRegistry& providers) {
+  std::vector<NodePlacement> placement = place_nodes(*model.graph, providers);
+  if (const Error* fault = first_fault(*model.graph)) {
+    fail(fault->code(), "{}.\n{}", fault->what(),
+         options.dimension_overrides.empty()
+             ? "No input can make this node run. Check how the model was exported."
+             : "Check that the sizes in dimension_overrides suit the model.");
+  }
+  refine_outputs(model);
+  if (!options.optimize) return placement;
+  with_pass_context(model, options, providers, [&](PassContext context) {
+    for (const ProviderId id : providers.priority()) {
+      context.provider = id;
+      providers.get(id).optimize(*model.graph, context);
+    }
+  });
+  return placement;
+}
+
+}  // namespace ferrule::detail

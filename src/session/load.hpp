@@ -1,0 +1,22 @@
+// The way from a model as it was read to a graph that is ready for its kernels.
+#pragma once
+
+#include <vector>
+
+#include "ferrule/options.hpp"
+#include "ferrule/report.hpp"
+#include "ir/model.hpp"
+#include "runtime/provider_registry.hpp"
+
+namespace ferrule::detail {
+
+/// Declares the inputs, infers shapes and, unless the options forbid it, simplifies. The graph is still
+/// standard ONNX afterwards.
+void simplify_model(Model& model, const Options& options, const ProviderRegistry& providers);
+
+/// Places the nodes of a simplified model, and lets each provider rewrite its own. It is an error if the
+/// model cannot run.
+std::vector<NodePlacement> assign_model(Model& model, const Options& options,
+                                        const ProviderRegistry& providers);
+
+}  // namespace ferrule::detail

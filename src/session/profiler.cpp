@@ -1,0 +1,99 @@
+#include "session/profiler.hpp"
+
+#include <fmt/chrono.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "base/fail.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+// Bounds the memory of a session that is left recording, to about 40 MB.
+constexpr std::size_t kMaxEntries = 1'000'000;
+
+double microseconds(std::chrono::steady_clock::duration duration) {
+  return std::chrono::duration<double, std::micro>(duration).count();
+}
+
+/// Writes to `stem`.json, or to `stem`_2.json and so on, whichever does not exist.
+std::filesystem::path write_new_file(const std::string& stem, const std::string& text) {
+  for (int attempt = 1;; ++attempt) {
+    const std::string path = attempt == 1 ? stem + ".json" : fmt::format("{}_{}.json", stem, attempt);
+    std::FILE* file = std::fopen(path.c_str(), "wx");
+    if (file == nullptr && errno == EEXIST) continue;
+    const bool is_written = file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();
+    if (file != nullptr && std::fclose(file) == 0 && is_written) return path;
+    const std::string cause = std::generic_category().message(errno);
+    if (file != nullptr) unlink(path.c_str());
+    fail(ErrorCode::Io, "the profile cannot be written to {}: {}", quote(path), cause);
+  }
+}
+
+}  // namespace
+
+Profiler::Profiler(std::optional<std::string> prefix)
+    : prefix_(std::move(prefix)), recording_(prefix_.has_value()) {
+  if (!prefix_) return;
+  const std::filesystem::path folder = std::filesystem::path(*prefix_).parent_path();
+  std::error_code error;
+  if (!folder.empty() && !std::filesystem::is_directory(folder, error)) {
+    fail(ErrorCode::InvalidArgument, "profiling would write into {}, which is not a folder. Create it first.",
+         quote(folder.string()));
+  }
+}
+
+void Profiler::record(const StepEvent& event) {
+  const std::lock_guard lock(mutex_);
+  if (!is_recording()) return;
+  if (entries_.size() == kMaxEntries) {
+    ++dropped_;
+    return;
+  }
+  entries_.push_back(
+      {event, threads_.try_emplace(std::this_thread::get_id(), threads_.size()).first->second});
+}
+
+std::filesystem::path Profiler::finish(std::span<const StepInfo> steps) {
+  const std::lock_guard lock(mutex_);
+  if (!prefix_ || !is_recording()) {
+    fail(ErrorCode::InvalidArgument, "{}",
+         prefix_ ? "profiling has ended already"
+                 : "this session is not profiling. Set the profiling option to a file prefix.");
+  }
+  const auto now = fmt::localtime(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
+  std::filesystem::path path =
+      write_new_file(fmt::format("{}_{:%Y-%m-%d_%H-%M-%S}", *prefix_, now), trace(steps));
+  recording_ = false;
+  entries_ = {};
+  return path;
+}
+
+std::string Profiler::trace(std::span<const StepInfo> steps) const {
+  std::string events;
+  for (const auto& [event, thread] : entries_) {
+    const StepInfo& step = steps[event.step];
+    const nlohmann::json entry = {{"name", step.name},
+                                  {"cat", step.op_type},
+                                  {"ph", "X"},
+                                  {"ts", microseconds(event.start - start_)},
+                                  {"dur", microseconds(event.duration)},
+                                  {"pid", getpid()},
+                                  {"tid", thread},
+                                  {"args",
+                                   {{"op_type", step.op_type},
+                                    {"kernel", step.kernel},
+                                    {"provider", step.provider},
+                                    {"device", to_string(step.device)},
+                                    {"flops", event.flops}}}};
+    events += events.empty() ? "\n" : ",\n";
+    events += entry.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  }
+  return fmt::format("{{\"droppedEvents\":{},\"traceEvents\":[{}\n]}}\n", dropped_, events);
+}
+
+}  // namespace ferrule::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "ferrule/report.hpp"
+
+namespace ferrule::detail {
+
+/// Collects the steps of runs on any thread, and writes them as a Chrome trace.
+class Profiler {
+ public:
+  /// It records only if there is a prefix, whose folder must exist.
+  explicit Profiler(std::optional<std::string> prefix);
+
+  bool is_recording() const { return recording_.load(std::memory_order_relaxed); }
+  void record(const StepEvent& event);
+
+  /// Stops recording and writes a new file. If that fails, the events are kept for another try.
+  std::filesystem::path finish(std::span<const StepInfo> steps);
+
+ private:
+  struct Entry {
+    StepEvent event;
+    std::size_t thread;
+  };
+
+  std::string trace(std::span<const StepInfo> steps) const;
+
+  const std::optional<std::string> prefix_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::atomic<bool> recording_;
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+  std::size_t dropped_ = 0;
+  std::map<std::thread::id, std::size_t> threads_;
+};
+
+}  // namespace ferrule::detail

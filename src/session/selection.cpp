@@ -1,0 +1,83 @@
+#include "session/selection.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "base/text.hpp"
+#include "providers/cpu/provider.hpp"
+
+namespace ferrule {
+
+ProviderSelection default_providers() { return Auto{"cpu"}; }
+
+namespace detail {
+namespace {
+
+struct KnownProvider {
+  std::string_view name;
+  std::string_view display_name;
+  /// Null for a provider that this build does not have.
+  std::shared_ptr<const Provider> (*start)(const Options&) = nullptr;
+};
+
+constexpr auto kKnownProviders = std::to_array<KnownProvider>({
+    {"cpu", "CPU", [](const Options& options) { return cpu::make_provider(options.cpu); }},
+    {"cuda", "CUDA"},
+    {"tensorrt", "TensorRT"},
+    {"webgpu", "WebGPU"},
+    {"openvino", "OpenVINO"},
+    {"coreml", "CoreML"},
+    {"directml", "DirectML"},
+    {"rocm", "ROCm"},
+    {"qnn", "QNN"},
+    {"mlx", "MLX"},
+    {"onnxruntime", "ONNX Runtime"},
+});
+
+std::vector<const KnownProvider*> look_up(std::span<const ProviderChoice> choices) {
+  if (choices.empty())
+    fail(ErrorCode::InvalidArgument, "providers is empty. Name at least one, such as 'cpu'.");
+  std::vector<const KnownProvider*> found;
+  for (const ProviderChoice& choice : choices) {
+    const auto* known =
+        std::ranges::find(kKnownProviders, normalized_name(choice.name), &KnownProvider::name);
+    if (known == kKnownProviders.end()) {
+      fail(ErrorCode::InvalidArgument, "there is no provider named {}. The names are: {}.",
+           quote(choice.name),
+           fmt::join(kKnownProviders | std::views::transform(&KnownProvider::name), ", "));
+    }
+    if (std::ranges::count(found, known) > 0) {
+      fail(ErrorCode::InvalidArgument, "providers lists {} twice", known->display_name);
+    }
+    found.push_back(known);
+  }
+  return found;
+}
+
+}  // namespace
+
+Selection start_providers(const Options& options) {
+  const auto* required = std::get_if<Require>(&options.providers);
+  const auto choices = required != nullptr ? std::span(&required->provider, 1)
+                                           : std::span(std::get<Auto>(options.providers).providers);
+  Selection selection;
+  std::vector<std::string> causes;
+  for (const KnownProvider* known : look_up(choices)) {
+    try {
+      if (known->start == nullptr) {
+        fail(ErrorCode::ProviderFailure, "this build of Ferrule does not have it. Select 'cpu' instead.");
+      }
+      selection.providers.register_provider(known->start(options));
+    } catch (const Error& error) {
+      causes.push_back(fmt::format("the {} provider cannot start: {}", known->display_name, error.what()));
+      selection.events.push_back({std::string(known->name), causes.back()});
+    }
+  }
+  if (selection.providers.priority().empty()) fail(ErrorCode::ProviderFailure, "{}", fmt::join(causes, "\n"));
+  for (const std::string& cause : causes) fmt::print(stderr, "ferrule: warning: {}\n", cause);
+  return selection;
+}
+
+}  // namespace detail
+}  // namespace ferrule

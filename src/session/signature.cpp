@@ -1,0 +1,231 @@
+#include "session/signature.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/tensor_access.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+std::string listing(std::span<const ValueInfo> values) {
+  std::vector<std::string> entries;
+  for (const ValueInfo& value : values)
+    entries.push_back(fmt::format("{} ({})", quote(value.name), to_string(value)));
+  return entries.empty() ? "none" : fmt::format("{}", fmt::join(entries, ", "));
+}
+
+void apply_overrides(ModelInfo& info, const std::map<std::string, std::int64_t>& overrides) {
+  std::set<std::string> symbols;
+  for (auto* values : {&info.inputs, &info.overridable_inputs, &info.outputs}) {
+    for (ValueInfo& value : *values) {
+      if (!value.shape) continue;
+      for (Dimension& dim : *value.shape) {
+        if (dim.symbol.empty()) continue;
+        if (values != &info.outputs) symbols.insert(dim.symbol);
+        if (const auto size = overrides.find(dim.symbol); size != overrides.end())
+          dim = {.size = size->second};
+      }
+    }
+  }
+  for (const auto& [symbol, size] : overrides) {
+    if (!symbols.contains(symbol)) {
+      fail(ErrorCode::InvalidArgument, "dimension_overrides names {}, which is no dimension of an input. {}",
+           quote(symbol),
+           symbols.empty()
+               ? "The model has no named dimensions."
+               : fmt::format("The names are: {}.", fmt::join(symbols | std::views::transform(quote), ", ")));
+    }
+    if (size <= 0) {
+      fail(ErrorCode::InvalidArgument, "dimension_overrides sets {} to {}, but a size must be positive",
+           quote(symbol), size);
+    }
+  }
+}
+
+void declare_input(Edge& edge, const ValueInfo& declared, SymbolTable& symbols) {
+  edge.type = {.kind = declared.kind, .dtype = declared.dtype};
+  if (declared.kind != ValueKind::Tensor) return;
+  if (declared.dtype == DataType::Undefined) {
+    fail(ErrorCode::InvalidModel, "the input {} has no element type. Export the model again.",
+         quote(declared.name));
+  }
+  if (!declared.shape) return;
+  if (declared.shape->size() > kMaxRank) {
+    fail(ErrorCode::Unsupported, "the input {} has {} dimensions, and the limit is {}", quote(declared.name),
+         declared.shape->size(), kMaxRank);
+  }
+  Dims& dims = edge.type.dims.emplace();
+  for (const Dimension& dim : *declared.shape) {
+    dims.push_back(dim.size ? Dim(*dim.size)
+                            : symbols.new_symbol(dim.symbol.empty() ? "?" : printable(dim.symbol)));
+  }
+}
+
+bool fits(std::span<const std::int64_t> shape, std::span<const Dimension> declared) {
+  return std::ranges::equal(shape, declared, [](std::int64_t size, const Dimension& dim) {
+    return dim.size.value_or(size) == size;
+  });
+}
+
+bool fits(const Value& value, const ValueType& declared) {
+  if (value.kind() != declared.kind) return false;
+  if (value.is_tensor()) {
+    const Tensor& tensor = value.tensor();
+    return tensor.dtype() == declared.dtype && (!declared.shape || fits(tensor.shape(), *declared.shape));
+  }
+  if (value.kind() == ValueKind::Map && value.keys().dtype() != declared.dtype) return false;
+  return declared.item.empty() ||
+         std::ranges::all_of(value.items(), [&](const Value& item) { return fits(item, declared.item[0]); });
+}
+
+std::string shape_advice(const Shape& shape, std::span<const Dimension> declared) {
+  if (shape.rank() + 1 == declared.size() && fits(shape, declared.subspan(1)))
+    return "add a batch dimension in front";
+  if (shape.rank() == declared.size() && shape.rank() > 2) {
+    Shape moved = shape;
+    std::rotate(&moved[1], &moved[shape.rank() - 1], &moved[0] + shape.rank());
+    if (fits(moved, declared)) return "move the channels first";
+    std::rotate(&(moved = shape)[1], &moved[2], &moved[0] + shape.rank());
+    if (fits(moved, declared)) return "move the channels last";
+  }
+  return "give it that shape";
+}
+
+[[noreturn]] void throw_mismatch(const Value& value, const ValueInfo& declared) {
+  const std::string takes = fmt::format("but the model takes {}", to_string(declared));
+  if (!value.is_tensor() || declared.kind != ValueKind::Tensor) {
+    fail(ErrorCode::InvalidArgument, "input {} is {} of another type, {}.", quote(declared.name),
+         value.kind() == ValueKind::Optional ? "an optional" : fmt::format("a {}", to_string(value.kind())),
+         takes);
+  }
+  const Tensor& tensor = value.tensor();
+  std::vector<std::string> steps;
+  if (tensor.dtype() != declared.dtype) steps.push_back(fmt::format("cast it to {}", declared.dtype));
+  if (declared.shape && !fits(tensor.shape(), *declared.shape))
+    steps.push_back(shape_advice(tensor.shape(), *declared.shape));
+  std::string advice = fmt::format("{}", fmt::join(steps, " and "));
+  advice[0] = static_cast<char>(advice[0] - 'a' + 'A');
+  fail(ErrorCode::InvalidArgument, "input {} is {}, {}.\n{}.", quote(declared.name), tensor, takes, advice);
+}
+
+void require_host(const Value& value, std::string_view role, std::string_view name) {
+  if (value.is_tensor() && !value.tensor().device().type.is_host_accessible()) {
+    fail(ErrorCode::InvalidArgument,
+         "{} {} is on {}, but the session runs on the CPU. Give a tensor in host memory.", role, quote(name),
+         value.tensor().device());
+  }
+}
+
+}  // namespace
+
+void declare_inputs(Model& model, const std::map<std::string, std::int64_t>& overrides) {
+  apply_overrides(model.info, overrides);
+  auto edge = model.graph->inputs().begin();
+  for (const ValueInfo& input : model.info.inputs) declare_input(**edge++, input, *model.graph->symbols());
+  for (ValueInfo& input : model.info.overridable_inputs) {
+    // The default is a value of the input too, so a declaration that it contradicts cannot be relied on.
+    const Weight& fallback = (*edge)->weight.value();
+    input.kind = ValueKind::Tensor;
+    input.dtype = fallback.dtype;
+    if (input.shape && !fits(fallback.shape, *input.shape)) input.shape.reset();
+    declare_input(**edge++, input, *model.graph->symbols());
+  }
+}
+
+void refine_outputs(Model& model) {
+  for (std::size_t i = 0; i < model.info.outputs.size(); ++i) {
+    ValueInfo& declared = model.info.outputs[i];
+    const TypeInfo& found = model.graph->outputs()[i]->type;
+    if (found.kind != ValueKind::Tensor) continue;
+    declared.kind = ValueKind::Tensor;
+    declared.dtype = found.dtype;
+    if (!found.dims) continue;
+    if (!declared.shape || declared.shape->size() != found.dims->size())
+      declared.shape.emplace(found.dims->size());
+    for (std::size_t axis = 0; axis < found.dims->size(); ++axis) {
+      const Dim dim = (*found.dims)[axis];
+      if (dim.is_constant()) (*declared.shape)[axis] = {.size = dim.value()};
+    }
+  }
+}
+
+Signature::Signature(ModelInfo info) : info_(std::move(info)) {
+  for (const auto* group : {&info_.inputs, &info_.overridable_inputs}) {
+    for (const ValueInfo& input : *group) {
+      input_index_.emplace(input.name, inputs_.size());
+      inputs_.push_back(&input);
+    }
+  }
+  for (std::size_t i = 0; i < info_.outputs.size(); ++i) output_index_.emplace(info_.outputs[i].name, i);
+}
+
+void Signature::bind_inputs(const NamedValues& given, std::span<const Value*> bound) const {
+  std::ranges::fill(bound, nullptr);
+  for (const auto& [name, value] : given) {
+    const auto entry = input_index_.find(name);
+    if (entry == input_index_.end()) {
+      fail(ErrorCode::InvalidArgument, "the model has no input named {}. Use the names of its inputs: {}.",
+           quote(name), listing(info_.inputs));
+    }
+    const std::size_t index = entry->second;
+    if (bound[index] != nullptr) fail(ErrorCode::InvalidArgument, "input {} is given twice", quote(name));
+    if (!fits(value, *inputs_[index])) throw_mismatch(value, *inputs_[index]);
+    require_host(value, "input", name);
+    bound[index] = &value;
+  }
+  for (std::size_t i = 0; i < info_.inputs.size(); ++i) {
+    if (bound[i] == nullptr) {
+      fail(ErrorCode::InvalidArgument, "input {} is missing. Give all of the model's inputs: {}.",
+           quote(inputs_[i]->name), listing(info_.inputs));
+    }
+  }
+}
+
+void Signature::bind_buffers(const NamedValues& given, std::span<const Value*> bound) const {
+  if (given.empty())
+    fail(ErrorCode::InvalidArgument, "no output buffer is given. The outputs are: {}.",
+         listing(info_.outputs));
+  std::ranges::fill(bound, nullptr);
+  for (auto entry = given.begin(); entry != given.end(); ++entry) {
+    const auto& [name, value] = *entry;
+    const std::size_t index = output_index(name);
+    if (bound[index] != nullptr) fail(ErrorCode::InvalidArgument, "output {} is given twice", quote(name));
+    if (!value.is_tensor() || value.tensor().is_read_only()) {
+      fail(ErrorCode::InvalidArgument, "the buffer for output {} must be a writable tensor", quote(name));
+    }
+    require_host(value, "the buffer for output", name);
+    for (auto earlier = given.begin(); earlier != entry; ++earlier) {
+      if (overlap(earlier->value.tensor(), value.tensor())) {
+        fail(ErrorCode::InvalidArgument,
+             "the buffers for outputs {} and {} overlap. Give each its own memory.", quote(earlier->name),
+             quote(name));
+      }
+    }
+    bound[index] = &value;
+  }
+}
+
+void Signature::check_buffer(std::size_t output, const Tensor& buffer, const Value& result) const {
+  const std::string& name = info_.outputs[output].name;
+  if (!result.is_tensor()) {
+    fail(ErrorCode::InvalidArgument, "output {} is not a tensor, so it has no buffer. Use run.", quote(name));
+  }
+  if (buffer.dtype() != result.tensor().dtype() || buffer.shape() != result.tensor().shape()) {
+    fail(ErrorCode::InvalidArgument,
+         "the buffer for output {} is {}, but these inputs give {}.\nGive a buffer of that type and shape, "
+         "or use run.",
+         quote(name), buffer, result.tensor());
+  }
+}
+
+std::size_t Signature::output_index(std::string_view name) const {
+  const auto entry = output_index_.find(name);
+  if (entry == output_index_.end()) {
+    fail(ErrorCode::InvalidArgument, "the model has no output named {}. Use the names of its outputs: {}.",
+         quote(name), listing(info_.outputs));
+  }
+  return entry->second;
+}
+
+}  // namespace ferrule::detail
