@@ -22,4 +22,12 @@ if(SKBUILD)
   set_target_properties(ferrule_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
   install(TARGETS ferrule LIBRARY DESTINATION ferrule/lib COMPONENT python)
+
+  # A wheel cannot know where its scripts will lie relative to its packages, so the command tries each layout:
+  # a virtual environment or --user, the same on Fedora, Debian's /usr/local, and --target.
+  set(python python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
+  set(layouts lib/${python}/site-packages lib64/${python}/site-packages lib/${python}/dist-packages .)
+  list(TRANSFORM layouts REPLACE ".+" "$ORIGIN/../\\0/ferrule/lib")
+  set_target_properties(ferrule_cli PROPERTIES INSTALL_RPATH "${layouts}")
+  install(TARGETS ferrule_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 endif()

@@ -1,0 +1,39 @@
+// The commands. Each prints its report to standard output, and throws `Error` if it fails.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+
+#include "ferrule/options.hpp"
+#include "inputs.hpp"
+
+namespace ferrule::cli {
+
+/// What every command is given.
+struct Request {
+  std::filesystem::path model;
+  Options options{.intra_threads = 0};
+  bool json = false;
+};
+
+struct RunRequest {
+  InputRequest inputs;
+  std::optional<std::filesystem::path> output_folder;
+  /// How many of the largest values of each row to show; 0 shows the values as they are.
+  std::size_t top = 0;
+};
+
+struct BenchRequest {
+  InputRequest inputs{.random = true};
+  /// The number of timed runs; 0 for as many as fit in `seconds`.
+  std::size_t runs = 0;
+  double seconds = 2;
+};
+
+void run_command(const Request& request, const RunRequest& run);
+void inspect_command(const Request& request);
+void explain_command(const Request& request);
+void bench_command(const Request& request, const BenchRequest& bench);
+
+}  // namespace ferrule::cli
