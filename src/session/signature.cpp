@@ -92,12 +92,28 @@ std::string shape_advice(const Shape& shape, std::span<const Dimension> declared
   return "give it that shape";
 }
 
+/// Names the first part of `value` that does not fit, such as "a sequence whose item 2 is float64[3]".
+std::string describe_misfit(const Value& value, const ValueType& declared) {
+  if (value.is_tensor()) return to_string(value.tensor());
+  const bool is_optional = value.kind() == ValueKind::Optional;
+  if (is_optional && value.items().empty()) return "none";
+  const std::string kind = fmt::format("{} {}", is_optional ? "an" : "a", to_string(value.kind()));
+  if (value.kind() != declared.kind) return kind;
+  if (value.kind() == ValueKind::Map && value.keys().dtype() != declared.dtype) {
+    return fmt::format("a map with {} keys", value.keys().dtype());
+  }
+  const auto items = value.items();
+  const auto misfit =
+      std::ranges::find_if(items, [&](const Value& item) { return !fits(item, declared.item[0]); });
+  return fmt::format("{} whose item {} is {}", kind, misfit - items.begin(),
+                     describe_misfit(*misfit, declared.item[0]));
+}
+
 [[noreturn]] void throw_mismatch(const Value& value, const ValueInfo& declared) {
   const std::string takes = fmt::format("but the model takes {}", to_string(declared));
   if (!value.is_tensor() || declared.kind != ValueKind::Tensor) {
-    fail(ErrorCode::InvalidArgument, "input {} is {} of another type, {}.", quote(declared.name),
-         value.kind() == ValueKind::Optional ? "an optional" : fmt::format("a {}", to_string(value.kind())),
-         takes);
+    fail(ErrorCode::InvalidArgument, "input {} is {}, {}.", quote(declared.name),
+         describe_misfit(value, declared), takes);
   }
   const Tensor& tensor = value.tensor();
   std::vector<std::string> steps;

@@ -138,12 +138,13 @@ def test_scalars_and_lists_become_tensors(declared, value, expected):
         ("float[2,1]", [[1], [2, 3]], "cannot be made an array"),
         ("float[1]", np.array(["2026-01-01"], "datetime64[D]"), "datetime64"),
         ("float[1]", {"a": 1}, "'dict' object"),
-        ("float[1]", None, "float32"),
+        ("float[1]", None, "is none"),
         ("float[]", np.zeros((1,) * 17, np.float32), "17 dimensions"),
         ("string[2]", np.array(["a", 1], object), "'int' object"),
         ("float[2,3]", Foreign(X, device=2), "Copy it to the CPU"),
         ("seq(float[2,3])", X, "sequence"),
-        ("seq(float[2,3])", [X.astype(np.float64)], "float64"),
+        ("seq(float[2,3])", [X, X.astype(np.float64)], "item 1 is float64"),
+        ("map(int64, float)", {"one": 1.0}, "string keys"),
     ],
 )
 def test_nothing_is_cast_in_silence(declared, value, words):
