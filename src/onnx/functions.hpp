@@ -55,7 +55,7 @@ BoundAttribute bind(const AttributeProto& attribute, const Site& site);
 /// Thirty functions that each call the next one twice make a billion nodes, so what inlining adds is bounded.
 class InliningBudget {
  public:
-  /// Far more than exporters write, and few enough to be refused within a second.
+  /// Far more than exporters write, and few enough that refusing more does not take long.
   static constexpr std::size_t kMaxNodes = 250'000;
   /// For names and attributes, which each call copies. `Constant` tensors are shared and do not count.
   static constexpr std::size_t kMaxBytes = std::size_t{1} << 30U;

@@ -292,6 +292,12 @@ void GraphBuilder::add_subgraphs(const Host& host) {
 }
 
 std::int64_t GraphBuilder::opset_of(const NodeProto& proto, const Site& site, std::string_view name) const {
+  // Fused kernels rely on what the passes that make their nodes have checked.
+  if (proto.domain == kFerruleDomain) {
+    fail(ErrorCode::InvalidModel,
+         "node {} ({}) is of the domain {}, which is reserved. Use standard operators.", quote(name),
+         printable(proto.op_type), quote(proto.domain));
+  }
   // A function should import all that it uses, but some exporters count on the model's imports.
   for (const Opsets* opsets :
        {site.call != nullptr ? &site.call->function.opsets : nullptr, &context_.model.opsets}) {
