@@ -56,6 +56,8 @@ Dim range_count(const ShapeContext& context, Dim start, Dim limit, Dim delta) {
   if (start.is_constant() && limit.is_constant()) {
     return integer_range_count(start.value(), limit.value(), delta.value());
   }
+  // The symbolic form negates its operands, and the lowest integer has no negative.
+  if (start.is(INT64_MIN) || limit.is(INT64_MIN) || delta.is(INT64_MIN)) return Dim::unknown();
   const bool ascends = delta.value() > 0;
   const Dim distance = max(ascends ? limit - start : start - limit, 0);
   return ceil_div(distance, ascends ? delta : 0 - delta);
