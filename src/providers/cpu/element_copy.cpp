@@ -6,11 +6,14 @@
 namespace ferrule::detail::cpu {
 namespace {
 
-/// Up to this length, finding the next run and calling memcpy cost more than copying element by element.
-constexpr std::int64_t kShortRun = 8;
+/// Up to this length, finding the next run costs as much as copying one, so the runs are taken as a matrix.
+constexpr std::int64_t kShortRun = 64;
 
-/// Short runs are copied as columns of this many, which stay in the first-level cache until the last column.
-constexpr std::int64_t kGroupsPerBatch = 128;
+/// Up to this length, even starting a run costs more than its elements, so runs are copied as columns.
+constexpr std::int64_t kTinyRun = 4;
+
+/// Columns are copied in pieces this long, which stay in the first-level cache until the last column.
+constexpr std::int64_t kColumnLength = 128;
 
 template <typename T>
 void copy_run(const T* from, std::int64_t from_step, T* to, std::int64_t to_step, std::int64_t length) {
@@ -21,6 +24,30 @@ void copy_run(const T* from, std::int64_t from_step, T* to, std::int64_t to_step
   } else {
 #pragma GCC unroll 4
     for (std::int64_t i = 0; i < length; ++i) to[i * to_step] = from[i * from_step];
+  }
+}
+
+struct Steps {
+  std::int64_t row;
+  std::int64_t column;
+};
+
+template <typename T>
+void copy_matrix(const T* from, const Steps from_steps, T* to, const Steps to_steps, std::int64_t rows,
+                 std::int64_t columns) {
+  if (columns > kTinyRun) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      copy_run(from + row * from_steps.row, from_steps.column, to + row * to_steps.row, to_steps.column,
+               columns);
+    }
+    return;
+  }
+  for (std::int64_t row = 0; row < rows; row += kColumnLength) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      copy_run(from + row * from_steps.row + column * from_steps.column, from_steps.row,
+               to + row * to_steps.row + column * to_steps.column, to_steps.row,
+               std::min(kColumnLength, rows - row));
+    }
   }
 }
 
@@ -70,14 +97,8 @@ void StridedCopy::copy_groups(const T* from, T* to, std::int64_t begin, std::int
   const std::int64_t to_step = loop_.run_steps()[1];
   loop_.for_each_run(begin, end, [&](std::int64_t, const StridedLoop::Offsets& at, std::int64_t length) {
     if (group_size_ == 1) return copy_run(from + at[0], from_step, to + at[1], to_step, length);
-    for (std::int64_t first = 0; first < length; first += kGroupsPerBatch) {
-      const T* source = from + at[0] + first * from_step;
-      T* target = to + at[1] + first * to_step;
-      for (std::int64_t i = 0; i < group_size_; ++i) {
-        copy_run(source + i * group_steps_[0], from_step, target + i * group_steps_[1], to_step,
-                 std::min(kGroupsPerBatch, length - first));
-      }
-    }
+    copy_matrix(from + at[0], {from_step, group_steps_[0]}, to + at[1], {to_step, group_steps_[1]}, length,
+                group_size_);
   });
 }
 

@@ -17,11 +17,10 @@ void add_scatter_kernels(KernelRegistry& registry);
 
 /// The index counted from the front. Out of range, it is an `InvalidArgument` error.
 inline std::int64_t checked_index(std::int64_t index, std::int64_t size) {
-  const std::int64_t from_front = index < 0 ? index + size : index;
-  if (static_cast<std::uint64_t>(from_front) >= static_cast<std::uint64_t>(size)) {
-    throw_index_out_of_range(index, size);
-  }
-  return from_front;
+  if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size)) [[likely]]
+    return index;
+  if (index >= 0 || index < -size) throw_index_out_of_range(index, size);
+  return index + size;
 }
 
 /// The neighbouring axes of a dense tensor that a tuple of indices addresses.

@@ -103,7 +103,6 @@ void interleave(const T* __restrict x, std::int64_t x_stride, T* __restrict y, s
 
 template <std::int64_t kChannels, typename T>
 void deinterleave(const T* __restrict x, T* __restrict y, std::int64_t y_stride, std::int64_t pixels) {
-#pragma GCC ivdep
   for (std::int64_t i = 0; i < pixels; ++i) {
     for (std::int64_t c = 0; c < kChannels; ++c) y[c * y_stride + i] = x[i * kChannels + c];
   }

@@ -10,11 +10,6 @@ void run_copy(const KernelContext& context) {
   copy_all(context.input(0), context.output(), context.threads());
 }
 
-std::optional<std::string> check_identity(const Node& node) {
-  if (node.input(0)->type.kind == ValueKind::Tensor) return std::nullopt;
-  return "Identity is implemented only for tensors";
-}
-
 void run_dropout(const KernelContext& context) {
   if (context.has_output(0)) run_copy(context);
   if (!context.has_output(1)) return;
@@ -32,10 +27,9 @@ void run_dropout(const KernelContext& context) {
 }  // namespace
 
 void add_view_kernels(KernelRegistry& registry) {
-  for (const std::string_view type : {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
+  for (const std::string_view type : {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
     registry.add(type, 1, plain_kernel(run_copy));
   }
-  registry.add("Identity", 1, plain_kernel(run_copy), check_identity);
   // Before opset 10 the mask has the type of the data.
   registry.add("Dropout", 1, plain_kernel(run_dropout), input_types(data_types(kFloats + kHalfFloats)));
   registry.add("Dropout", 10, plain_kernel(run_dropout));
