@@ -8,8 +8,8 @@ namespace ferrule {
 namespace {
 
 TEST(Device, NamesRoundTrip) {
-  for (const std::string name :
-       {"cpu", "cuda", "rocm", "coreml", "mlx", "webgpu", "qnn", "openvino", "custom:7", "custom:4294967295"}) {
+  for (const std::string name : {"cpu", "cuda", "rocm", "coreml", "mlx", "webgpu", "qnn", "openvino",
+                                 "custom:7", "custom:4294967295"}) {
     const auto type = parse_device_type(name);
     ASSERT_TRUE(type) << name;
     EXPECT_EQ(to_string(*type), name);
@@ -24,7 +24,8 @@ TEST(Device, ParsingTrimsAndIgnoresCase) {
 }
 
 TEST(Device, UnknownNamesGiveNothing) {
-  for (const char* name : {"", " ", "gpu", "custom", "custom:", "custom:-1", "custom:7x", "custom:4294967296"}) {
+  for (const char* name :
+       {"", " ", "gpu", "custom", "custom:", "custom:-1", "custom:7x", "custom:4294967296"}) {
     EXPECT_EQ(parse_device_type(name), std::nullopt) << name;
   }
 }

@@ -3,7 +3,6 @@
 
 #include <gmock/gmock.h>
 
-#include <protozero/pbf_writer.hpp>
 #include <random>
 #include <string>
 #include <string_view>
@@ -11,54 +10,14 @@
 
 #include "ferrule/error.hpp"
 #include "ir/validate.hpp"
+#include "onnx_bytes.hpp"
 
 namespace ferrule::detail {
 namespace {
 
 using testing::ElementsAre;
 using testing::IsEmpty;
-using Names = std::vector<std::string>;
-
-// A message is its fields back to back, so these build any part of onnx.proto by concatenation.
-
-std::string field(std::uint32_t number, const std::string& bytes) {
-  std::string encoded;
-  protozero::pbf_writer(encoded).add_bytes(number, bytes);
-  return encoded;
-}
-
-std::string field(std::uint32_t number, std::int64_t value) {
-  std::string encoded;
-  protozero::pbf_writer(encoded).add_int64(number, value);
-  return encoded;
-}
-
-std::string fields(std::uint32_t number, const Names& values) {
-  std::string encoded;
-  for (const std::string& value : values) encoded += field(number, value);
-  return encoded;
-}
-
-std::string node(const std::string& type, const Names& inputs, const Names& outputs,
-                 const std::string& rest = "") {
-  return fields(1, inputs) + fields(2, outputs) + field(4, type) + rest;
-}
-
-std::string attribute(const std::string& name, const std::string& value) {
-  return field(5, field(1, name) + value);
-}
-
-std::string graph(const Names& inputs, const Names& outputs, const Names& nodes) {
-  const std::string float_vector = field(2, field(1, field(1, 1) + field(2, field(1, field(1, 2)))));
-  std::string encoded = fields(1, nodes);
-  for (const std::string& name : inputs) encoded += field(11, field(1, name) + float_vector);
-  for (const std::string& name : outputs) encoded += field(12, field(1, name));
-  return encoded;
-}
-
-std::string model(const std::string& main_graph) {
-  return field(1, 10) + field(7, main_graph) + field(8, field(2, 18));
-}
+using namespace onnx_bytes;
 
 std::string if_node(const std::string& output, const std::string& then_graph, const std::string& else_graph) {
   return node(

@@ -1,0 +1,71 @@
+# Each target sets up what it needs: Debian packages, a virtual environment and a build.
+.PHONY: setup build run test lint bench check-all check-sanitizers check-arm clean
+.DEFAULT_GOAL := build
+
+BUILD := build/release
+PYTHON := .venv/bin/python
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+BENCH_FLAGS ?=
+
+PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv ca-certificates libhwy-dev libprotozero-dev \
+            libfmt-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+             -DFERRULE_BUILD_TESTS=ON -DFERRULE_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
+
+# Lets checkouts in different folders share one compiler cache.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+export ORT_DISABLE_TELEMETRY := 1
+
+setup:
+	@scripts/install-packages $(PACKAGES)
+	@scripts/install-python dev
+
+$(BUILD)/build.ninja: | setup
+	$(CONFIGURE) -B $(BUILD) $(CMAKE_FLAGS)
+
+build: $(BUILD)/build.ninja
+	cmake --build $(BUILD) -j $(JOBS) --target ferrule_python ferrule_cli
+
+run: build
+	$(PYTHON) examples/shapes/classify.py
+
+test: build
+	cmake --build $(BUILD) -j $(JOBS)
+	ctest --test-dir $(BUILD) --output-on-failure
+	$(PYTHON) -m pytest -q
+
+lint: build
+	@scripts/install-packages git clang-format-19 clang-tidy-19
+	cmake --build $(BUILD) -j $(JOBS)
+	$(PYTHON) -m scripts.lint $(BUILD)
+
+bench: build
+	@scripts/install-python bench
+	cmake --build $(BUILD) -j $(JOBS) --target fma_limit
+	$(PYTHON) -m bench --fma-limit $(BUILD)/bench/fma_limit $(BENCH_FLAGS)
+
+check-all: test lint check-sanitizers check-arm
+
+# Without NDEBUG, so that every pass is checked too. Python holds memory until it exits, and is not built
+# with the sanitizers, so their libraries are loaded first and leaks are left to the C++ tests.
+SANITIZED := build/sanitized
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+check-sanitizers: setup
+	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZE)"
+	cmake --build $(SANITIZED) -j $(JOBS)
+	ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
+	  $(PYTHON) -m pytest -q --capture=sys
+
+check-arm: setup
+	@scripts/install-packages g++-aarch64-linux-gnu qemu-user
+	cmake -S tests/arm -B build/arm -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+	cmake --build build/arm -j $(JOBS)
+	qemu-aarch64 build/arm/kernel_tests --gtest_brief=1
+
+clean:
+	rm -rf build

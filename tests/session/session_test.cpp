@@ -1,0 +1,87 @@
+// The parts of the public API that exist only in C++. The rest is tested from Python.
+#include "errors.hpp"
+#include "ferrule/ferrule.hpp"
+#include "onnx_bytes.hpp"
+
+namespace ferrule {
+namespace {
+
+using namespace onnx_bytes;
+using testing::ElementsAre;
+
+const std::string kModel =
+    model(graph({"x"}, {"y", "z"}, {node("Relu", {"x"}, {"y"}), node("Neg", {"x"}, {"z"})}));
+
+class SessionTest : public testing::Test {
+ protected:
+  Session session{as_bytes(kModel), {.providers = Require{"CPU"}, .intra_threads = 0}};
+  std::vector<float> x = {-1, 2};
+  NamedValues inputs = {{"x", Tensor::view(x, {2})}};
+};
+
+TEST_F(SessionTest, ReturnsTheWantedOutputsInOrder) {
+  EXPECT_THAT(session.run(inputs)["y"].tensor().values<float>(), ElementsAre(0, 2));
+  const NamedValues outputs = session.run(inputs, {.outputs = {"z", "y"}});
+  EXPECT_THAT(outputs[0].tensor().values<float>(), ElementsAre(1, -2));
+  EXPECT_EQ(session.run(inputs, {.outputs = {"z"}}).size(), 1);
+}
+
+TEST_F(SessionTest, AnOutputMayOverwriteAnInput) {
+  std::vector<float> z(2);
+  session.run_into(inputs, {{"y", Tensor::view(x, {2})}, {"z", Tensor::view(z, {2})}});
+  EXPECT_THAT(x, ElementsAre(0, 2));
+  EXPECT_THAT(z, ElementsAre(1, -2));
+}
+
+TEST_F(SessionTest, RefusesWhatOnlyCppCanPass) {
+  const auto invalid = [](const std::string& text) { return fails_with(ErrorCode::InvalidArgument, text); };
+  const Tensor remote = Tensor::view(x.data(), DataType::Float32, {2}, {}, {DeviceType::Cuda});
+  EXPECT_THAT([&] { session.run({{"x", remote}}); }, invalid("is on cuda:0"));
+  EXPECT_THAT([&] { session.run({{"x", inputs["x"]}, {"x", inputs["x"]}}); }, invalid("given twice"));
+  EXPECT_THAT([&] { session.run({{"x", Tensor()}}); }, invalid("takes float32[2]"));
+  EXPECT_THAT(
+      [&] {
+        session.run_into(inputs, {{"y", Tensor::view(std::as_const(x), {2})}});
+      },
+      invalid("writable"));
+  EXPECT_THAT([&] { session.run_into(inputs, {{"y", inputs["x"]}}, {.outputs = {"y"}}); }, invalid("Leave"));
+  EXPECT_EQ(session.run(inputs).size(), 2);
+}
+
+TEST_F(SessionTest, ARunStopsBetweenSteps) {
+  const Cancellation cancellation;
+  int steps = 0;
+  const RunOptions options{.cancellation = cancellation, .on_step = [&](const StepEvent& /*event*/) {
+                             ++steps;
+                             cancellation.cancel();
+                           }};
+  EXPECT_THAT([&] { session.run(inputs, options); }, fails_with(ErrorCode::Cancelled));
+  EXPECT_EQ(steps, 1);
+  EXPECT_THAT([&] { session.run(inputs, {.deadline = std::chrono::steady_clock::now()}); },
+              fails_with(ErrorCode::DeadlineExceeded));
+  EXPECT_EQ(session.run(inputs).size(), 2);
+}
+
+TEST(Session, KeepsNoReferenceToTheModelsBytes) {
+  std::string bytes = model(graph({"x"}, {"y"}, {node("Add", {"x", "w"}, {"y"})}) +
+                            initializer("w", Tensor::from<float>({1, 2}, {2})));
+  const Session session(as_bytes(bytes), Options::cpu_only());
+  std::ranges::fill(bytes, 'x');
+  EXPECT_THAT(session.run({{"x", Tensor::zeros(DataType::Float32, {2})}})["y"].tensor().values<float>(),
+              ElementsAre(1, 2));
+}
+
+TEST(Session, ALostProviderIsReported) {
+  testing::internal::CaptureStderr();
+  const Session session(as_bytes(kModel), {.providers = Auto{"cuda", "cpu"}});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::HasSubstr("warning: the CUDA provider cannot start"));
+  EXPECT_EQ(session.provider(), "cpu");
+  ASSERT_EQ(session.fallback_events().size(), 1);
+  EXPECT_EQ(session.fallback_events()[0].provider, "cuda");
+  EXPECT_THAT([] { return Session(as_bytes(kModel), {.providers = Require{"cuda"}}); },
+              fails_with(ErrorCode::ProviderFailure));
+}
+
+}  // namespace
+}  // namespace ferrule
