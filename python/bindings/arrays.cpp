@@ -99,7 +99,9 @@ nb::object to_input_array(nb::handle object, DataType declared) {
   if (PyArray_Check(object.ptr())) return nb::borrow(object);
   if (PyArray_IsScalar(object.ptr(), Generic)) return array_from_any(object, nullptr);
   if (has_dlpack(object)) return array_from_dlpack(object);
-  const bool takes_declared = declared != DataType::Undefined && is_literal_of(declared, object);
+  // Not for the types of ml_dtypes, which wrap or give NaN in silence when a number is out of range.
+  const bool takes_declared =
+      declared != DataType::Undefined && is_native_to_numpy(declared) && is_literal_of(declared, object);
   return array_from_any(object, takes_declared ? new_descr(declared) : nullptr);
 }
 

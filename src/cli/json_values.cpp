@@ -158,7 +158,10 @@ Value parse_json_value(std::string_view text, const ValueType& type) {
     json = Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
-    refuse("it is not JSON in UTF-8: {}", printable(message.substr(message.find("] ") + 2)));
+    // Python's json module writes these two words bare. The parser's message ends with what it last read.
+    const bool is_bare_word = message.ends_with("N'") || message.ends_with("I'");
+    refuse("it is not JSON in UTF-8: {}{}", printable(message.substr(message.find("] ") + 2)),
+           is_bare_word ? "\nPut \"NaN\", \"Infinity\" and \"-Infinity\" in quotes." : "");
   }
   return to_value(json, type, "");
 }

@@ -193,6 +193,8 @@ def test_small_floats_round_as_ml_dtypes_does(name):
         ("float[2,3]", "x.jpg", b"\xff\xd8", "not a .npy, .pb or .json"),
         ("float[2,3]", "x.json", b"", "empty"),
         ("float[2,3]", "x.json", b"[1, 2,\n]", "line 2"),
+        ("float[2]", "x.json", b"[1, NaN]", "in quotes"),
+        ("float[2]", "x.json", b"[-Infinity, 1]", "in quotes"),
         ("float[2,3]", "x.json", b'{"x": [1]}', "it is an object"),
         ("float[2,2]", "x.json", b"[[1, 2], [3]]", "[1] is an array of 1, but must be an array of 2"),
         ("float[2,2]", "x.json", b"[[1, 2], [null, 4]]", "[1][0] is null"),

@@ -135,6 +135,7 @@ def test_scalars_and_lists_become_tensors(declared, value, expected):
         ("int64[1]", [0.5], "float64"),
         ("int64[1]", [True], "bool"),
         ("uint8[1]", [256], "256"),
+        ("int4[1]", [9], "int64"),
         ("float[2,1]", [[1], [2, 3]], "cannot be made an array"),
         ("float[1]", np.array(["2026-01-01"], "datetime64[D]"), "datetime64"),
         ("float[1]", {"a": 1}, "'dict' object"),
