@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ir/shape_context.hpp"
+#include "ops/arguments.hpp"
 #include "ops/elementwise_contents.hpp"
 #include "ops/operators.hpp"
 
@@ -39,7 +40,7 @@ void comparison_rule(ShapeContext& context) {
 
 void where_rule(ShapeContext& context) {
   context.output().dtype = context.dtype(1);
-  context.require(context.dtype(0) == DataType::Bool, "the condition must be bool");
+  require_type(context, "condition", 0, DataType::Bool);
   context.require_same_dtype(1, 3);
   broadcast_rule(context);
 }
@@ -81,13 +82,10 @@ void gelu_rule(ShapeContext& context) {
 
 void clip_rule(ShapeContext& context) {
   context.require_same_dtype(0, context.input_count());
+  // The standard asks for scalars, but exporters also write [1].
+  require_one_element(context, "min", 1);
+  require_one_element(context, "max", 2);
   unary_rule(context);
-  for (std::size_t i = 1; i < context.input_count(); ++i) {
-    if (!context.has_input(i)) continue;
-    // The standard asks for scalars, but exporters also write [1].
-    context.require(may_equal(product(context.dims(i)), 1), "a bound must be one number, but has shape {}",
-                    context.dims(i));
-  }
 }
 
 /// `fallback` if the bound is omitted; nothing if it is not one constant number.

@@ -1,7 +1,8 @@
 #include "ops/elementwise_contents.hpp"
 
-#include <algorithm>
 #include <utility>
+
+#include "ops/contents.hpp"
 
 namespace ferrule::detail::contents {
 namespace {
@@ -26,42 +27,28 @@ Dim is_less(Dim a, Dim b) {
 /// zero.
 bool roundings_agree(const Operands& x) { return x[0].is_non_negative() && x[1].is_non_negative(); }
 
-/// The number of elements, if it is known and small enough for contents.
-std::optional<std::size_t> small_count(const TypeInfo& type) {
-  if (!type.dims) return std::nullopt;
-  std::int64_t count = 1;
-  for (const Dim dim : *type.dims) {
-    if (!dim.is_constant() || dim.value() > kMaxContents) return std::nullopt;
-    count *= dim.value();
-    if (count > kMaxContents) return std::nullopt;
+/// The element of an input that is broadcast to the output's `index`.
+Dim operand(const ShapeContext& context, std::size_t input, const Shape& index) {
+  const Dims& dims = context.dims(input);
+  const std::size_t missing = index.rank() - dims.size();
+  Shape source;
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    source.push_back(dims[axis].is(1) ? 0 : index[missing + axis]);
   }
-  return static_cast<std::size_t>(count);
-}
-
-/// What an input gives to the output's element `index` of `count`. Only single elements are broadcast.
-Dim operand(const Dims* elements, std::size_t index, std::size_t count) {
-  if (elements == nullptr) return Dim::unknown();
-  if (elements->size() == 1) return elements->front();
-  return elements->size() == count ? (*elements)[index] : Dim::unknown();
+  return content_at(context, input, source);
 }
 
 }  // namespace
 
 void follow(ShapeContext& context, Function function) {
-  TypeInfo& output = context.output();
-  std::array<const Dims*, std::tuple_size_v<Operands>> inputs{};
-  if (!has_contents(output.dtype) || context.input_count() > inputs.size()) return;
-  for (std::size_t i = 0; i < context.input_count(); ++i) inputs[i] = context.followed_contents(i);
-  const std::optional<std::size_t> count = small_count(output);
-  if (!count || std::ranges::none_of(inputs, [](const Dims* input) { return input != nullptr; })) return;
-
-  Dims result;
-  for (std::size_t index = 0; index < *count; ++index) {
+  bool has_any = false;
+  for (std::size_t i = 0; i < context.input_count(); ++i) has_any |= context.followed_contents(i) != nullptr;
+  if (!has_any) return;
+  set_contents(context.output(), [&](Shape index) {
     Operands x;
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] = operand(inputs[i], index, *count);
-    result.push_back(stored_as(output.dtype, unless_overflow([&] { return function(x); })));
-  }
-  if (!std::ranges::all_of(result, &Dim::is_unknown)) output.contents = std::move(result);
+    for (std::size_t i = 0; i < context.input_count(); ++i) x.at(i) = operand(context, i, index);
+    return stored_as(context.output().dtype, unless_overflow([&] { return function(x); }));
+  });
 }
 
 Dim add(const Operands& x) { return x[0] + x[1]; }

@@ -1,6 +1,7 @@
 #include "ops/reduce.hpp"
 
 #include "ir/shape_context.hpp"
+#include "ops/arguments.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -22,7 +23,7 @@ void reduce_rule(ShapeContext& context) {
   const Dims& dims = context.dims(0);
   const Tensor* axes = nullptr;
   if (context.has_input(1)) {
-    context.require(context.dtype(1) == DataType::Int64, "the axes must be int64");
+    require_type(context, "axes", 1, DataType::Int64);
     // The rank is known even where the axes are not yet.
     if (context.attributes().get_flag("keepdims", true)) context.set_dims(Dims(dims.size(), Dim::unknown()));
     axes = &context.value(1);
@@ -44,10 +45,9 @@ void arg_reduce_rule(ShapeContext& context) {
 }
 
 void cum_sum_rule(ShapeContext& context) {
-  context.require(context.dtype(1) == DataType::Int64 || context.dtype(1) == DataType::Int32,
-                  "the axis must be int32 or int64");
+  require_index_type(context, "axis", 1);
+  require_one_element(context, "axis", 1);
   context.set_dims(context.dims(0));
-  context.require(may_equal(product(context.dims(1)), 1), "the axis must be one number");
 }
 
 /// `axes_input_since` is the version that turned `axes` from an attribute into an input.
@@ -89,7 +89,7 @@ CumSumParams cum_sum_params(const Node& node, std::size_t rank, const Tensor& ax
       axis.dtype() == DataType::Int32 ? *axis.data<std::int32_t>() : *axis.data<std::int64_t>();
   const auto limit = static_cast<std::int64_t>(rank);
   if (value < -limit || value >= limit) {
-    fail(ErrorCode::InvalidArgument, "axis {} is out of range for rank {}", value, rank);
+    fail(ErrorCode::InvalidArgument, "axis {} is out of range for {} dimensions", value, rank);
   }
   return {.axis = ShapeContext::axis(value, rank),
           .exclusive = node.attributes.get_flag("exclusive"),

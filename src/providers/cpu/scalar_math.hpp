@@ -39,9 +39,9 @@ inline constexpr auto absolute = []<typename T>(T x) -> T {
   return x > 0 ? x : std::is_signed_v<T> ? negate(x) : x;
 };
 
-/// A NaN wins, wherever it stands.
-inline constexpr auto maximum = []<typename T>(T a, T b) { return is_nan(a) ? a : a > b ? a : b; };
-inline constexpr auto minimum = []<typename T>(T a, T b) { return is_nan(a) ? a : a < b ? a : b; };
+/// A NaN wins, wherever it stands. With `||`, a chain of these would not vectorize.
+inline constexpr auto maximum = []<typename T>(T a, T b) { return (a > b) | is_nan(a) ? a : b; };
+inline constexpr auto minimum = []<typename T>(T a, T b) { return (a < b) | is_nan(a) ? a : b; };
 
 /// Integers truncate. Dividing one by zero gives zero, as in NumPy, and the lowest by -1 gives itself.
 inline constexpr auto divide = []<typename T>(T a, T b) {
