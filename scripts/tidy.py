@@ -16,7 +16,9 @@ TOOL = "clang-tidy-19"
 def dependencies(build: Path) -> dict[Path, list[Path]]:
     """For each source file, all the files that the compiler read for it."""
     listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True)
-    groups = [[resolve(build, line.strip()) for line in block.splitlines()[1:]] for block in listing.split("\n\n")]
+    groups = [
+        [resolve(build, line.strip()) for line in block.splitlines()[1:]] for block in listing.split("\n\n")
+    ]
     return {files[0]: files for files in groups if files}
 
 
@@ -40,10 +42,15 @@ def check(build: Path) -> bool:
     def is_clean(source: Path, command: str) -> bool:
         configs = [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
         flags = command.replace(str(root), "").replace(" -Werror", "").encode()
-        record = clean / hashlib.sha256(b"".join([version, flags, *map(digest, configs + read_for[source])])).hexdigest()
+        record = (
+            clean
+            / hashlib.sha256(b"".join([version, flags, *map(digest, configs + read_for[source])])).hexdigest()
+        )
         if record.exists():
             return True
-        result = subprocess.run([TOOL, "--quiet", "-p", build, source], capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            [TOOL, "--quiet", "-p", build, source], capture_output=True, text=True, check=False
+        )
         if result.returncode == 0:
             record.touch()
         else:
@@ -53,7 +60,9 @@ def check(build: Path) -> bool:
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]): entry["command"] for entry in entries}
     foreign = (root / ".venv", build.resolve())
-    ours = [file for file in commands if file.is_relative_to(root) and not any(map(file.is_relative_to, foreign))]
+    ours = [
+        file for file in commands if file.is_relative_to(root) and not any(map(file.is_relative_to, foreign))
+    ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(is_clean, ours, [commands[file] for file in ours]))
     return all(results)

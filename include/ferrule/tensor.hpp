@@ -54,9 +54,9 @@ class Tensor {
 
   /// Views a vector, array or span, which must hold exactly the elements of `shape`.
   template <std::ranges::contiguous_range Range>
-  static Tensor view(Range&& values,
-                     const Shape& shape) requires(std::ranges::borrowed_range<Range> &&
-                                                  !std::is_array_v<std::remove_reference_t<Range>>) {
+  static Tensor view(Range&& values, const Shape& shape)
+    requires(std::ranges::borrowed_range<Range> && !std::is_array_v<std::remove_reference_t<Range>>)
+  {
     check_count(std::ranges::size(values), shape);
     return view(std::ranges::data(values), shape);
   }

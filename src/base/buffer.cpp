@@ -37,7 +37,7 @@ void* map_huge(std::size_t size) {
 
 Buffer::Buffer(std::size_t size) : size_(size) {
   data_ = static_cast<std::byte*>(
-      size >= kHugePage ? map_huge(size) : operator new (size, std::align_val_t{kAlignment}, std::nothrow));
+      size >= kHugePage ? map_huge(size) : operator new(size, std::align_val_t{kAlignment}, std::nothrow));
   if (data_ == nullptr) fail(ErrorCode::OutOfMemory, "could not allocate {} bytes", size);
 }
 
@@ -45,7 +45,7 @@ Buffer::~Buffer() {
   if (size_ >= kHugePage) {
     munmap(data_, mapped_size(size_));
   } else {
-    operator delete (data_, std::align_val_t{kAlignment});
+    operator delete(data_, std::align_val_t{kAlignment});
   }
 }
 

@@ -14,7 +14,8 @@ template <typename Result, typename... Args>
 class FunctionRef<Result(Args...)> {
  public:
   template <typename F>
-  FunctionRef(const F& callable) requires(std::is_invocable_r_v<Result, const F&, Args...>)
+  FunctionRef(const F& callable)
+    requires(std::is_invocable_r_v<Result, const F&, Args...>)
       : object_(&callable), call_([](const void* object, Args... args) -> Result {
           return (*static_cast<const F*>(object))(std::forward<Args>(args)...);
         }) {}

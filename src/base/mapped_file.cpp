@@ -43,7 +43,7 @@ class Descriptor {
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   const Descriptor file(path);
-  struct stat status {};
+  struct stat status{};
   if (fstat(file.number(), &status) != 0) throw_system_error(path);
   if (!S_ISREG(status.st_mode)) {
     fail(ErrorCode::Io, "{} is {}. Give the path of a file.", quote(path.string()),

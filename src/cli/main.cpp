@@ -82,8 +82,7 @@ void add_session_options(CLI::App& command, Options& options) {
              "Threads inside an operator; the default, 0, uses every available core");
   add_repeated(command, "--dimension-overrides", "NAME=SIZE,", override_dimensions, "Fix named dimensions")
       ->delimiter(',');
-  command.add_flag_callback(
-      "--no-optimize", [&] { options.optimize = false; }, "Run the graph as written");
+  command.add_flag_callback("--no-optimize", [&] { options.optimize = false; }, "Run the graph as written");
   add_repeated(command, "--external-data-folders", "DIR", allow, "Allow external data in this folder too");
   command
       .add_option("--cpu-max-isa", options.cpu.max_isa, "best (the default), avx512, avx2, neon or portable")

@@ -72,7 +72,7 @@ class Validator {
     for (const Violation& violation : validate(*subgraph.graph)) report_inside(violation.message);
   }
 
-  void check_boundary(const std::vector<Edge*>& listed, bool Edge::*flag, std::string_view role) {
+  void check_boundary(const std::vector<Edge*>& listed, bool Edge::* flag, std::string_view role) {
     std::vector<bool> is_listed(graph_.edge_id_limit());
     for (const Edge* edge : listed) {
       if (graph_.contains(edge)) {

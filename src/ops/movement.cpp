@@ -138,9 +138,7 @@ void split_rule(ShapeContext& context) {
   Dim start = 0;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     (*context.output(i).dims)[axis] = sizes[i];
-    if (start.is_constant())
-      move_contents(
-          context, [&](Shape& index) { index[axis] += start.value(); }, i);
+    if (start.is_constant()) move_contents(context, [&](Shape& index) { index[axis] += start.value(); }, i);
     start = start + sizes[i];
   }
 }

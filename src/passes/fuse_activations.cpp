@@ -32,13 +32,11 @@ std::shared_ptr<const Pass> fuse_activations() {
   const Pattern cube = op("Pow", {x, scalar(3)}) | (x * x) * x;
   const Pattern tanh =
       op("Tanh", {(x + cube * scalar(0.044715F)) * scalar(kRoot2 * std::numbers::inv_sqrtpi_v<float>)});
-  rules->add(half_product(x, tanh + one), is_float, [](Match& m) {
-    return m.build({"Gelu", {m["x"]}, {{"approximate", "tanh"}}});
-  });
+  rules->add(half_product(x, tanh + one), is_float,
+             [](Match& m) { return m.build({"Gelu", {m["x"]}, {{"approximate", "tanh"}}}); });
 
-  rules->add(x * op("Sigmoid", {x * scalar("alpha") | x}), is_float, [](Match& m) {
-    return m.build({"Swish", {m["x"]}, {{"alpha", m.number("alpha", 1)}}});
-  });
+  rules->add(x * op("Sigmoid", {x * scalar("alpha") | x}), is_float,
+             [](Match& m) { return m.build({"Swish", {m["x"]}, {{"alpha", m.number("alpha", 1)}}}); });
 
   const auto build_hard_swish = [](Match& m) { return m.build({"HardSwish", {m["x"]}}); };
   rules->add(

@@ -86,13 +86,11 @@ void add_removals(RewritePass& rules) {
   const Pattern x = any("x");
   const auto always = [](const Match& /*m*/) { return true; };
   rules.add(op("Identity"), always, first_input);
-  rules.add(
-      op("Dropout"), [](const Match& m) { return m.root().input(2) == nullptr; }, first_input);
+  rules.add(op("Dropout"), [](const Match& m) { return m.root().input(2) == nullptr; }, first_input);
   rules.add(
       op("Cast", {x}), [](const Match& m) { return m["x"]->type.dtype == m.result().dtype; }, first_input);
   rules.add(op("Reshape", {x}) | op("Expand", {x}) | op("Flatten", {x}), keeps_shape, first_input);
-  rules.add(
-      op("Concat"), [](const Match& m) { return m.root().inputs.size() == 1; }, first_input);
+  rules.add(op("Concat"), [](const Match& m) { return m.root().inputs.size() == 1; }, first_input);
   rules.add(x * scalar(1) | x / scalar(1), always, [](Match& m) { return m["x"]; });
   rules.add(
       op("Transpose", {x}),

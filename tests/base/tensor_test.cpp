@@ -36,11 +36,8 @@ TEST(Tensor, BadArgumentsAreErrors) {
   EXPECT_THAT([&] { Tensor::view(values, {4}).data<int>(); }, invalid("cannot be read as int32"));
   EXPECT_THAT([&] { Tensor::view(&values[1], DataType::Int64, {1}); }, invalid("aligned to 8 bytes"));
   EXPECT_THAT([] { Tensor::empty(DataType::Float32, {-1}); }, invalid("negative size"));
-  EXPECT_THAT(
-      [] {
-        Tensor::empty(DataType::Float32, {1LL << 40, 1LL << 40});
-      },
-      fails_with(ErrorCode::OutOfMemory));
+  EXPECT_THAT([] { Tensor::empty(DataType::Float32, {1LL << 40, 1LL << 40}); },
+              fails_with(ErrorCode::OutOfMemory));
   EXPECT_THAT([] { Tensor::empty(DataType::Float32, {1LL << 55}); }, fails_with(ErrorCode::OutOfMemory));
   EXPECT_THAT([] { return Shape(std::vector<std::int64_t>(kMaxRank + 1, 1)); },
               fails_with(ErrorCode::Unsupported));

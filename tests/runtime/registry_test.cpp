@@ -126,11 +126,8 @@ TEST_F(ProviderRegistryTest, CandidatesComeByPriority) {
 
 TEST_F(ProviderRegistryTest, ABadOrderChangesNothing) {
   EXPECT_THAT([&] { registry.set_priority({host, 9}); }, fails_with(ErrorCode::InvalidArgument, "id 9"));
-  EXPECT_THAT(
-      [&] {
-        registry.set_priority({host, host});
-      },
-      fails_with(ErrorCode::InvalidArgument, "CPU twice"));
+  EXPECT_THAT([&] { registry.set_priority({host, host}); },
+              fails_with(ErrorCode::InvalidArgument, "CPU twice"));
   EXPECT_THAT(registry.priority(), ElementsAre(narrow, host));
 }
 

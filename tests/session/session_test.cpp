@@ -39,11 +39,8 @@ TEST_F(SessionTest, RefusesWhatOnlyCppCanPass) {
   EXPECT_THAT([&] { session.run({{"x", remote}}); }, invalid("is on cuda:0"));
   EXPECT_THAT([&] { session.run({{"x", inputs["x"]}, {"x", inputs["x"]}}); }, invalid("given twice"));
   EXPECT_THAT([&] { session.run({{"x", Tensor()}}); }, invalid("takes float32[2]"));
-  EXPECT_THAT(
-      [&] {
-        session.run_into(inputs, {{"y", Tensor::view(std::as_const(x), {2})}});
-      },
-      invalid("writable"));
+  EXPECT_THAT([&] { session.run_into(inputs, {{"y", Tensor::view(std::as_const(x), {2})}}); },
+              invalid("writable"));
   EXPECT_THAT([&] { session.run_into(inputs, {{"y", inputs["x"]}}, {.outputs = {"y"}}); }, invalid("Leave"));
   EXPECT_EQ(session.run(inputs).size(), 2);
 }

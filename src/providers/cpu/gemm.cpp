@@ -1,20 +1,14 @@
 #include "providers/cpu/gemm.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace ferrule::detail::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* t = std::getenv(name);
-  return t ? std::atol(t) : value;
-}
-// A block of the left operand stays in the second-level cache while the panels stream past it. These bound
-// it.
-const int64_t kMaxDepth = knob("KC", 512);
-const int64_t kBlockFloats = knob("BF", 64 * 1024);
-const int64_t kMaxRows = knob("MC", 240);
+// These bound a block of the left operand, which stays in the second-level cache while the panels stream by.
+constexpr int64_t kMaxDepth = 512;
+constexpr int64_t kBlockFloats = 64 * 1024;
+constexpr int64_t kMaxRows = 240;
 // Multiply-adds below which a task is not worth handing to another thread.
 constexpr double kMinTaskWork = 64 * 1024;
 constexpr int64_t kTasksPerThread = 4;

@@ -65,8 +65,7 @@ InnerLoop plain_loop(Formula /*formula*/) {
           y[i] = Formula{}(static_cast<const Lane<In>*>(block.inputs[kInput])[i]..., coefficients);
         }
       }
-    }
-    (std::index_sequence_for<In...>{});
+    }(std::index_sequence_for<In...>{});
   };
   return {.function = function, .inputs = {kDataType<In>...}, .output = kDataType<Out>};
 }
