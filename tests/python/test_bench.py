@@ -131,9 +131,14 @@ def test_an_interrupted_write_leaves_the_cache_as_it_was(
     assert path == tmp_path / "ferrule" / "models" / "model.onnx"
     with cache.writing(path) as file:
         file.write_text("whole")
-    with pytest.raises(KeyboardInterrupt), cache.writing(path) as file:
-        file.write_text("half")
-        raise KeyboardInterrupt
+
+    def interrupted_write():
+        with cache.writing(path) as file:
+            file.write_text("half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted_write()
     assert [entry.read_text() for entry in path.parent.iterdir()] == ["whole"]
 
 

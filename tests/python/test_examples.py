@@ -19,7 +19,9 @@ MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
 def run_example(script: str, *arguments: str | Path, status: int = 0) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run([sys.executable, EXAMPLES / script, *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / script, *arguments], capture_output=True, text=True, check=False
+    )
     assert done.returncode == status, done.stderr
     return done
 

@@ -61,7 +61,9 @@ def test_steps_that_follow_from_shapes_are_not_part_of_a_run():
 @pytest.mark.parametrize("target", ["t = Identity(shape)", "t = Abs(shape)"], ids=["given", "computed"])
 def test_equal_input_shapes_with_different_reshape_targets(target):
     data = model(
-        f"g (float[24] x, int64[2] shape) => (float[] y) {{ a = Exp(x) {target} b = Reshape(a, t) y = Softmax(b) }}"
+        f"""g (float[24] x, int64[2] shape) => (float[] y) {{
+            a = Exp(x) {target} b = Reshape(a, t) y = Softmax(b)
+        }}"""
     )
     check_sequence(
         data, [{"x": random(24), "shape": np.int64(s)} for s in ([2, 12], [8, 3], [2, 12], [24, 1])]
@@ -71,9 +73,10 @@ def test_equal_input_shapes_with_different_reshape_targets(target):
 def test_values_live_on_while_later_segments_outgrow_their_memory():
     data = model(
         """g (float[n] x) => (float[] y, int64[] where) <float zero = {0}, int64[1] rows = {0}> {
-            early = Exp(x)  view = Unsqueeze(early, rows)  positive = Greater(x, zero)  where = NonZero(positive)
-            column = Transpose(where)  picked = Gather(early, column)  outer = Mul(picked, view)  big = Tanh(outer)
-            above = Greater(big, picked)  again = NonZero(above)  count = Size(again)  number = Cast<to=1>(count)
+            early = Exp(x)  view = Unsqueeze(early, rows)  positive = Greater(x, zero)
+            where = NonZero(positive)  column = Transpose(where)  picked = Gather(early, column)
+            outer = Mul(picked, view)  big = Tanh(outer)  above = Greater(big, picked)
+            again = NonZero(above)  count = Size(again)  number = Cast<to=1>(count)
             total = Add(big, number)  y = Add(total, view)
         }"""
     )
@@ -140,7 +143,8 @@ def test_a_captured_constant_is_packed_and_fused_inside_its_branch():
 def test_an_error_in_a_branch_is_raised_only_if_it_runs(faulty, optimize):
     data = model(
         f"""g (bool c, float[2,3] x) => (float[] y) <int64[1] far = {{9}}> {{
-            y = If(c) <then_branch = a () => (float[] r) {{ {faulty} }}, else_branch = b () => (float[] r) {{ r = Neg(x) }}>
+            y = If(c) <then_branch = a () => (float[] r) {{ {faulty} }},
+                       else_branch = b () => (float[] r) {{ r = Neg(x) }}>
         }}""",
         {"w": random(2)},
     )

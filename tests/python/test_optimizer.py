@@ -37,12 +37,15 @@ def kernels(nodes, outputs="y"):
 
 ERF = "a = Div(x, root2) e = Erf(a) g = Add(e, one)"
 GELU = f"{ERF} m = Mul(x, g) y = Mul(m, half)"
-GELU_TANH = "p = Pow(x, three) q = Mul(c0, p) r = Add(x, q) s = Mul(r, c1) t = Tanh(s) g = Add(one, t) h = Mul(x, half) y = Mul(h, g)"
+GELU_TANH = (
+    "p = Pow(x, three) q = Mul(c0, p) r = Add(x, q) s = Mul(r, c1) t = Tanh(s) g = Add(one, t) "
+    "h = Mul(x, half) y = Mul(h, g)"
+)
 SWISH = "t = Mul(x, k) s = Sigmoid(t) y = Mul(x, s)"
 HARD_SWISH = "a = Add(x, three) c = Clip(a, zero, six) m = Mul(x, c) y = Div(m, six)"
 NORM = (
-    "m = ReduceMean(x, last) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, last) e = Add(v, eps) s = Sqrt(e) "
-    "n = Div(d, s) t = Mul(n, v1) y = Add(t, v2)"
+    "m = ReduceMean(x, last) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, last) e = Add(v, eps) "
+    "s = Sqrt(e) n = Div(d, s) t = Mul(n, v1) y = Add(t, v2)"
 )
 ATTENTION = (
     "q = Transpose<perm=[0,2,1,3]>(x) kt = Transpose<perm=[0,2,3,1]>(z) v = Transpose<perm=[0,2,1,3]>(z) "
@@ -147,9 +150,10 @@ def test_layers_take_in_exactly_what_they_can(nodes, outputs, expected):
 def test_a_network_stays_channels_last_between_its_ends():
     steps = op_types(
         optimized(
-            f"""{CONV} b = MaxPool<kernel_shape=[2,2]>(a) c = GlobalAveragePool(b) d = Conv(c, filter2) e = Sigmoid(d)
-            f = Mul(b, e) g = PRelu(f, plane) h = Concat<axis=-2>(g, b) i = Transpose<perm=[0,2,3,1]>(h) j = MatMul(i, w)
-            l = Transpose<perm=[0,3,1,2]>(j) m = Add(l, h) y = AveragePool<kernel_shape=[3,3]>(m)"""
+            f"""{CONV} b = MaxPool<kernel_shape=[2,2]>(a) c = GlobalAveragePool(b) d = Conv(c, filter2)
+            e = Sigmoid(d) f = Mul(b, e) g = PRelu(f, plane) h = Concat<axis=-2>(g, b)
+            i = Transpose<perm=[0,2,3,1]>(h) j = MatMul(i, w) l = Transpose<perm=[0,3,1,2]>(j)
+            m = Add(l, h) y = AveragePool<kernel_shape=[3,3]>(m)"""
         )
     )
     assert [index for index, step in enumerate(steps) if step == "Transpose"] == [0, len(steps) - 1]
