@@ -37,7 +37,7 @@ test: build
 	$(PYTHON) -m pytest -q
 
 lint: build
-	@scripts/install-packages git clang-format-19 clang-tidy-19
+	@scripts/install-packages git clang-format-22 clang-tidy-22
 	cmake --build $(BUILD) -j $(JOBS)
 	$(PYTHON) -m scripts.lint $(BUILD)
 

@@ -21,7 +21,7 @@ def main() -> int:
     files = cpp_files()
     results = {
         "folder arrows": layers.check(files),
-        "clang-format": passes("clang-format-19", "--dry-run", "--Werror", *files),
+        "clang-format": passes("clang-format-22", "--dry-run", "--Werror", *files),
         "ruff format": passes(sys.executable, "-m", "ruff", "format", "--check"),
         "ruff": passes(sys.executable, "-m", "ruff", "check"),
         "mypy": passes(sys.executable, "-m", "mypy"),

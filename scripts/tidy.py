@@ -10,7 +10,8 @@ from pathlib import Path
 
 import bench.cache
 
-TOOL = "clang-tidy-19"
+# From this version on it skips system headers, which more than halves its time.
+TOOL = "clang-tidy-22"
 
 
 def dependencies(build: Path) -> dict[Path, list[Path]]:
