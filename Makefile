@@ -9,7 +9,8 @@ CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 
 PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv ca-certificates libhwy-dev libprotozero-dev \
-            libfmt-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev
+            libfmt-dev libcli11-dev nlohmann-json3-dev libre2-dev libutf8proc-dev libkissfft-dev \
+            libgtest-dev libgmock-dev
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
              -DFERRULE_BUILD_TESTS=ON -DFERRULE_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
 

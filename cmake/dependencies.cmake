@@ -43,6 +43,27 @@ if(NOT CLI11_FOUND)
   ferrule_fetch(CLI11 CLIUtils/CLI11 v2.4.2)
 endif()
 
+find_library(RE2_LIBRARY re2)
+if(NOT RE2_LIBRARY)
+  # The last release that does not need Abseil.
+  set(RE2_BUILD_TESTING OFF CACHE BOOL "")
+  ferrule_fetch(re2 google/re2 2023-03-01)
+  set(RE2_LIBRARY re2)
+endif()
+
+find_library(UTF8PROC_LIBRARY utf8proc)
+if(NOT UTF8PROC_LIBRARY)
+  set(UTF8PROC_INSTALL OFF CACHE BOOL "")
+  ferrule_fetch(utf8proc JuliaStrings/utf8proc v2.9.0)
+  set(UTF8PROC_LIBRARY utf8proc)
+endif()
+
+find_path(KISSFFT_INCLUDE_DIR kissfft.hh PATH_SUFFIXES kissfft)
+if(NOT KISSFFT_INCLUDE_DIR)
+  ferrule_fetch(kissfft mborgerding/kissfft 131.1.0 SOURCE_SUBDIR headers-only)
+  set(KISSFFT_INCLUDE_DIR ${kissfft_SOURCE_DIR})
+endif()
+
 if(FERRULE_BUILD_TESTS)
   find_package(GTest CONFIG QUIET)
   if(NOT GTest_FOUND)

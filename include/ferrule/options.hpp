@@ -15,6 +15,8 @@
 #include <variant>
 #include <vector>
 
+#include "ferrule/extend/operator.hpp"
+
 namespace ferrule {
 
 /// Names a provider, in any case.
@@ -65,6 +67,8 @@ struct Options {
   /// and its external data is looked for in these, in order.
   std::vector<std::filesystem::path> external_data_folders{};
   CpuOptions cpu{};
+  /// Your own operators, which run on the CPU. One with the name of a built-in operator takes its place.
+  std::vector<CustomOperator> custom_operators{};
 
   /// `Require("cpu")`, with all else at its default.
   static Options cpu_only() { return {.providers = Require{"cpu"}}; }

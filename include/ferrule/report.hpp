@@ -63,6 +63,21 @@ struct ModelSummary {
   std::optional<std::string> refusal;
 };
 
+struct OperatorInfo {
+  /// The default domain is "ai.onnx".
+  std::string domain;
+  std::string type;
+  /// The earliest version of the domain in which it runs.
+  std::int64_t since = 1;
+  /// The CPU has a kernel for it, for some types at least.
+  bool has_kernel = false;
+  /// It can be written in terms of other operators, which happens where no provider has a kernel.
+  bool has_expansion = false;
+};
+
+/// The built-in operators, by domain and type.
+std::vector<OperatorInfo> operators();
+
 /// Describes a model, also one that cannot run here. It is an error if the file cannot be read as a model.
 ModelSummary inspect(const std::filesystem::path& path, const Options& options = {});
 

@@ -30,8 +30,9 @@ class Session {
   NamedValues run(const NamedValues& inputs, const RunOptions& options = {}) const;
 
   /// Writes the named outputs into the caller's tensors, which must have the right types and shapes. Every
-  /// buffer is checked before any is written. A buffer may be an input too. Once the shapes have been seen,
-  /// nothing is allocated, unless the model has branches or sizes that depend on data.
+  /// buffer is checked before any is written. A buffer may be an input too. If the previous run had the same
+  /// shapes, nothing is allocated, unless the model has control flow or sizes that depend on data. After an
+  /// error in a step, the buffers' contents are unspecified.
   void run_into(const NamedValues& inputs, const NamedValues& outputs, const RunOptions& options = {}) const;
 
   /// Persistent buffers for a model whose shapes are all fixed and positive; otherwise an error that says

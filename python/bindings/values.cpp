@@ -123,7 +123,7 @@ nb::dict to_dict(const NamedValues& values) {
 }
 
 void copy_in(const KeepAlive& arrays, NamedValues& values) {
-  for (auto array = arrays.begin(); NamedValue & entry : values) {
+  for (auto array = arrays.begin(); NamedValue& entry : values) {
     Tensor& tensor = entry.value.tensor();
     if (!is_viewable(tensor.dtype())) naming("input", entry.name, [&] { copy_elements(*array, tensor); });
     ++array;

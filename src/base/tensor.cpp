@@ -126,6 +126,11 @@ void copy_elements(const Tensor& from, Tensor& to) {
   }
 }
 
+void normalize_bools(Tensor& tensor) {
+  if (tensor.dtype() != DataType::Bool) return;
+  for (std::byte& byte : std::span(tensor.bytes(), tensor.byte_size())) byte = std::min(byte, std::byte{1});
+}
+
 bool identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   if (a.dtype() == DataType::String)

@@ -13,6 +13,8 @@ namespace ferrule::detail {
 struct TensorAccess {
   static void set_type(Tensor& tensor, DataType type, const Shape& shape);
   static void set_data(Tensor& tensor, const std::byte* data) { tensor.data_ = const_cast<std::byte*>(data); }
+  /// How many handles keep the elements alive; 0 if the tensor only views them.
+  static long owners(const Tensor& tensor) { return tensor.owner_.use_count(); }
 };
 
 /// The bytes of `count` elements, checked for overflow.
@@ -20,6 +22,10 @@ std::size_t byte_size(DataType type, std::int64_t count);
 
 /// Copies between host tensors of one type and element count.
 void copy_elements(const Tensor& from, Tensor& to);
+
+/// Makes every true of a bool tensor 1, as C++ requires, where files and NumPy allow any byte. Other types
+/// stay.
+void normalize_bools(Tensor& tensor);
 
 /// Whether two host tensors have the same type, shape and bits.
 bool identical(const Tensor& a, const Tensor& b);

@@ -198,4 +198,5 @@ int run_main(int argc, char** argv) {
 }  // namespace
 }  // namespace ferrule::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a mistake in declaring the options throws past run_main.
 int main(int argc, char** argv) { return ferrule::cli::run_main(argc, argv); }

@@ -165,7 +165,7 @@ Tensor parse_npy(std::string_view file, DataType declared) {
   if (header.big_endian) swap_bytes(data, header.code);
   Tensor tensor = Tensor::empty(type, header.shape);
   if (type == DataType::String) {
-    for (std::string_view rest = data; std::string & text : tensor.values<std::string>()) {
+    for (std::string_view rest = data; std::string& text : tensor.values<std::string>()) {
       text = to_text(take(rest, item), header.code.starts_with('U'));
     }
   } else {

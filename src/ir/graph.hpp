@@ -16,6 +16,10 @@
 #include "ir/type_info.hpp"
 #include "ir/weight.hpp"
 
+namespace ferrule {
+struct CustomOperator;
+}
+
 namespace ferrule::detail {
 
 class Graph;
@@ -24,6 +28,9 @@ struct Operator;
 
 /// The domain of Ferrule's own fused operators. It never appears in a file.
 inline constexpr std::string_view kFerruleDomain = "ai.ferrule";
+
+/// The domain of the standard's classical machine learning.
+inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
 
 /// "ai.onnx" and "" are one domain, which nodes and tables spell "".
 constexpr std::string_view canonical_domain(std::string_view domain) {
@@ -80,6 +87,8 @@ struct Node {
   /// Its row in the operator table, set by shape inference. Null if Ferrule does not know the operator, or
   /// one of the node's attributes.
   const Operator* op = nullptr;
+  /// The user's operator that the node calls, or null.
+  std::shared_ptr<const CustomOperator> custom;
   /// Set by shape inference if the node fails for every input. In a branch, that matters only if it runs.
   std::optional<Error> fault;
   Attributes attributes;
@@ -119,7 +128,7 @@ struct NodeSpec {
   Attributes attributes{};
   std::string domain{};
   /// By default, one that has every standard operator that a rewrite makes.
-  std::int64_t opset = 24;
+  std::int64_t opset = 29;
   std::string name{};
 };
 

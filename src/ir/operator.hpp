@@ -10,16 +10,19 @@
 
 namespace ferrule::detail {
 
+class Expansion;
 class ShapeContext;
 using ShapeRule = void (*)(ShapeContext&);
+using ExpandFunction = void (*)(Expansion&);
 
 inline constexpr std::size_t kVariadic = std::numeric_limits<std::size_t>::max();
 
 /// How many inputs or outputs a node may list. The first `min` may not be omitted, and in a variadic list
-/// none may.
+/// none may, apart from the positions in `optional`.
 struct Arity {
   std::size_t min = 1;
   std::size_t max = min;
+  std::uint32_t optional = 0;
 };
 
 /// A set of input positions: `inputs_at(1, 2)`.
@@ -38,11 +41,15 @@ enum Trait : std::uint8_t {
   kElementwise = 1U << 2U,
   /// Reads its input's shape and never its elements, which may not exist yet.
   kReadsShapeOnly = 1U << 3U,
+  /// Inputs may be sequences, maps or optionals. Its kernel is then dynamic, and its rule serves only the
+  /// load.
+  kTakesContainers = 1U << 4U,
 };
 
 struct Operator {
   std::string_view type{};
   std::int64_t since = 1;
+  /// May be null if there is an expansion, which then gives the types. Such an operator has no kernel.
   ShapeRule rule = nullptr;
   Arity inputs{};
   Arity outputs{};
@@ -52,6 +59,8 @@ struct Operator {
   std::uint32_t reads_values = 0;
   unsigned traits = 0;
   std::string_view domain{};
+  /// The operator in terms of others, for a node that no provider accepts; or null.
+  ExpandFunction expand = nullptr;
 
   bool has(Trait trait) const { return (traits & trait) != 0; }
   bool understands(std::string_view attribute) const;

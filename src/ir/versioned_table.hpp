@@ -41,6 +41,16 @@ class VersionedTable {
     return versions->begin()->first;
   }
 
+  /// Calls `visit(domain, type, since, entry)` for every entry, in that order.
+  template <typename Visit>
+  void for_each(const Visit& visit) const {
+    for (const auto& [domain, types] : domains_) {
+      for (const auto& [type, versions] : types) {
+        for (const auto& [since, entry] : versions) visit(domain, type, since, entry);
+      }
+    }
+  }
+
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 

@@ -19,12 +19,7 @@ Tensor copy_raw(const Weight& weight, const RawData& raw) {
     std::memcpy(tensor.bytes() + offset, piece.data(), piece.size());
     if (raw.file) raw.file->release(piece);
   }
-  if (weight.dtype == DataType::Bool) {
-    // A file may hold any byte for true, and C++ allows only 1.
-    for (std::byte& byte : std::span(tensor.bytes(), tensor.byte_size())) {
-      byte = byte == std::byte{0} ? std::byte{0} : std::byte{1};
-    }
-  }
+  normalize_bools(tensor);
   return tensor;
 }
 

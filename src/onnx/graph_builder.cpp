@@ -141,6 +141,8 @@ Edge* GraphBuilder::add_input(const ValueInfo& input, const Body& body) {
   Edge* edge = graph_.add_edge(body.qualify(input.name));
   edge->type.kind = input.kind;
   edge->type.dtype = input.dtype;
+  // Inference replaces this, except for the counter and the condition of a Loop.
+  if (input.shape && input.shape->size() == 1) edge->type.dims = Dims{Dim::unknown()};
   body.site.scope->define(input.name, edge);
   graph_.add_input(edge);
   return edge;

@@ -24,6 +24,7 @@ enum class AttributeKind : std::int64_t {
   IntList = 7,
   StringList = 8,
   SparseTensor = 11,
+  Type = 13,
 };
 
 /// The fields of an `AttributeProto`, of which its kind selects one.
@@ -37,6 +38,7 @@ struct AttributeFields {
   Bytes tensor;
   Bytes sparse_tensor;
   Bytes graph;
+  Bytes type;
   Floats floats;
   Ints ints;
   Strings strings;
@@ -44,7 +46,7 @@ struct AttributeFields {
 
 AttributeFields read_attribute_fields(Bytes message) {
   enum { kName = 1, kFloat, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings };
-  enum { kType = 20, kReference, kSparseTensor };
+  enum { kTypeProto = 14, kType = 20, kReference, kSparseTensor };
   AttributeFields fields;
   // The first IR version had no `type`, so the field that is present tells the kind.
   AttributeKind present = AttributeKind::Undefined;
@@ -59,6 +61,7 @@ AttributeFields read_attribute_fields(Bytes message) {
       case kFloats: field.append_to(fields.floats); break;
       case kInts: field.append_to(fields.ints); break;
       case kStrings: fields.strings.emplace_back(field.text()); break;
+      case kTypeProto: fields.type = field.bytes(); break;
       case kType: fields.kind = static_cast<AttributeKind>(field.integer()); break;
       case kReference: fields.reference = field.text(); break;
       case kSparseTensor: fields.sparse_tensor = field.bytes(); break;
@@ -69,6 +72,14 @@ AttributeFields read_attribute_fields(Bytes message) {
   }
   if (fields.kind == AttributeKind::Undefined) fields.kind = present;
   return fields;
+}
+
+/// The kinds of its containers from the outside in, and then the element type.
+Ints encode_type(const ValueType& type) {
+  if (type.item.empty()) return {static_cast<std::int64_t>(type.dtype)};
+  Ints codes = encode_type(type.item[0]);
+  codes.insert(codes.begin(), static_cast<std::int64_t>(type.kind));
+  return codes;
 }
 
 void add_opset(Bytes message, Opsets& opsets) {
@@ -113,6 +124,7 @@ AttributeProto Parser::read_attribute(Bytes message, std::string_view owner, std
     case AttributeKind::StringList: return {name, Attribute(std::move(fields.strings))};
     case AttributeKind::Tensor: return {name, tensors_.read(fields.tensor, owner).weight};
     case AttributeKind::SparseTensor: return {name, tensors_.read_sparse(fields.sparse_tensor, owner).weight};
+    case AttributeKind::Type: return {name, Attribute(encode_type(read_attribute_type(fields.type, name)))};
     case AttributeKind::Graph: {
       auto graph = std::make_unique<GraphProto>();
       read_graph(fields.graph, depth + 1, *graph);

@@ -84,10 +84,9 @@ void require_size(const Header& header, std::size_t found, std::size_t wanted, s
 }
 
 std::uint64_t parse_position(const Header& header, const StringPair& entry) {
-  const char* end = entry.value.data() + entry.value.size();
   std::uint64_t value = 0;
-  const auto result = std::from_chars(entry.value.data(), end, value);
-  if (result.ec != std::errc() || result.ptr != end) {
+  const auto result = std::from_chars(entry.value.begin(), entry.value.end(), value);
+  if (result.ec != std::errc() || result.ptr != entry.value.end()) {
     fail(ErrorCode::InvalidModel,
          "the external data of tensor {} has the {} {}, which is no number of bytes. Export it again.",
          quote(header.name), entry.key, quote(entry.value));

@@ -73,6 +73,8 @@ ValueType read_type(Bytes message, std::string_view name, std::size_t depth) {
 
 }  // namespace
 
+ValueType read_attribute_type(Bytes message, std::string_view name) { return read_type(message, name, 0); }
+
 ValueInfo read_value_info(Bytes message) {
   enum { kName = 1, kType = 2 };
   std::string_view name;

@@ -9,4 +9,7 @@ namespace ferrule::detail {
 /// and a sparse tensor counts as a dense one.
 ValueInfo read_value_info(Bytes message);
 
+/// Reads the `TypeProto` of the attribute `name`.
+ValueType read_attribute_type(Bytes message, std::string_view name);
+
 }  // namespace ferrule::detail

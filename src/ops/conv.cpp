@@ -26,6 +26,8 @@ void conv_rule(ShapeContext& context) {
                     filter[1] * params.groups);
     for (std::size_t axis = 0; axis < image.spatial.size(); ++axis) {
       image.spatial[axis] = params.window.output_size(axis, image.spatial[axis]);
+      context.require(params.window.padding != Padding::Explicit || !image.spatial[axis].is(0),
+                      "the input is smaller than the kernel, even with its padding");
     }
   } else {
     std::ranges::fill(image.spatial, Dim::unknown());

@@ -4,6 +4,8 @@
 
 #include "base/tensor_access.hpp"
 #include "ir/shape_context.hpp"
+#include "ops/control_flow.hpp"
+#include "ops/expansion.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -26,7 +28,8 @@ void check_arity(std::span<Edge* const> edges, Arity arity, std::string_view rol
   }
   const std::size_t required = arity.max == kVariadic ? edges.size() : arity.min;
   for (std::size_t i = 0; i < required; ++i) {
-    if (edges[i] == nullptr) fail(ErrorCode::InvalidModel, "{} {} is required", role, i);
+    const bool is_optional = i < 32 && (arity.optional >> i & 1U) != 0;
+    if (edges[i] == nullptr && !is_optional) fail(ErrorCode::InvalidModel, "{} {} is required", role, i);
   }
 }
 
@@ -34,15 +37,6 @@ void follow_constant(Edge& edge, const WeightResolver& weights) {
   if (!edge.is_constant() || edge.type.contents || !has_contents(edge.type.dtype)) return;
   if (edge.weight->shape.element_count() > kMaxContents) return;
   edge.type.contents = to_dims(to_int64s(weights.load(*edge.weight)));
-}
-
-void infer_subgraphs(const Node& node, const WeightResolver& weights) {
-  for (const Subgraph& subgraph : node.subgraphs) {
-    const auto inner = std::span(subgraph.graph->inputs()).last(node.captures);
-    const auto outer = std::span(node.inputs).last(node.captures);
-    for (std::size_t i = 0; i < node.captures; ++i) inner[i]->type = outer[i]->type;
-    infer_shapes(*subgraph.graph, weights);
-  }
 }
 
 /// Checks what a rule gave, and names its unknown sizes so that they can be recognized further on.
@@ -61,19 +55,45 @@ void complete(TypeInfo& type, SymbolTable& symbols) {
   if (type.contents && (count != std::ssize(*type.contents) || count > kMaxContents)) type.contents.reset();
 }
 
+double infer_by_expansion(const Node& node, std::span<TypeInfo> outputs, const Graph& graph,
+                          const WeightResolver& weights) {
+  double flops = 0;
+  rehearse(
+      node, [&](Expansion& e) { node.op->expand(e); }, graph, weights,
+      [&](const Expansion& e) {
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+          if (e.outputs()[i] != nullptr) outputs[i] = e.outputs()[i]->type;
+        }
+        flops = e.flops();
+      });
+  return flops;
+}
+
+void require_tensors(const Node& node) {
+  for (const Edge* input : node.inputs) {
+    if (input != nullptr && input->type.kind != ValueKind::Tensor)
+      fail(ErrorCode::InvalidModel, "it takes only tensors");
+  }
+}
+
 double apply_rule(const Node& node, std::span<const RuleInput> inputs, std::span<TypeInfo> outputs,
-                  SymbolTable& symbols) {
+                  const Graph& graph, const WeightResolver& weights) {
   ShapeContext context(node, inputs, outputs, false);
   check_arity(std::span(node.inputs).first(node.inputs.size() - node.captures), node.op->inputs, "input");
   check_arity(node.outputs, node.op->outputs, "output");
   double flops = std::numeric_limits<double>::quiet_NaN();
+  if (!node.op->has(kTakesContainers)) require_tensors(node);
   try {
-    node.op->rule(context);
-    flops = context.flops();
+    if (node.op->rule == nullptr) {
+      flops = infer_by_expansion(node, outputs, graph, weights);
+    } else {
+      node.op->rule(context);
+      flops = context.flops();
+    }
   } catch (const Undetermined&) {
     // The outputs keep what the rule knew.
   }
-  for (TypeInfo& output : outputs) complete(output, symbols);
+  for (TypeInfo& output : outputs) complete(output, *graph.symbols());
   return flops;
 }
 
@@ -99,15 +119,16 @@ double infer_node(Node& node, Graph& graph, const WeightResolver& weights) {
       inputs[i].value = &(values[i] = weights.load(*edge->weight));
     }
   }
-  infer_subgraphs(node, weights);
 
   std::vector<TypeInfo> outputs(node.outputs.size());
   double flops = std::numeric_limits<double>::quiet_NaN();
   try {
-    if (node.op != nullptr) flops = apply_rule(node, inputs, outputs, *graph.symbols());
+    infer_subgraphs(node, weights);
+    if (node.op != nullptr) flops = apply_rule(node, inputs, outputs, graph, weights);
   } catch (const Error& error) {
     node.fault = error_in_node(error, node, input_types(node));
-    for (TypeInfo& output : outputs) output = {.dtype = output.dtype};
+    for (TypeInfo& output : outputs)
+      output = {.kind = output.kind, .dtype = output.dtype, .item = output.item};
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (node.outputs[i] != nullptr) node.outputs[i]->type = std::move(outputs[i]);

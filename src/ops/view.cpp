@@ -16,7 +16,7 @@ void set_view(ShapeContext& context, Dims dims) {
 }
 
 void identity_rule(ShapeContext& context) {
-  context.output().kind = context.input(0).kind;
+  context.output() = context.input(0);
   set_view(context, context.dims(0));
 }
 
@@ -30,10 +30,16 @@ Dim product_without(const Dims& dims, const Predicate& is_skipped) {
   return result;
 }
 
+/// A symbolic entry that turns out to be 0 copies the input's size instead. Exporters build targets from the
+/// sizes of the data, so that this happens only when there is none.
+bool names_its_size(Dim entry, const std::optional<Dims>& input, std::size_t axis, bool allow_zero) {
+  if (input && std::ranges::any_of(*input, [&](Dim size) { return same(size, entry); })) return true;
+  if (!entry.is_non_negative()) return false;
+  if (entry.is_constant() || allow_zero) return true;
+  return input && (axis >= input->size() || same(floor_div(product(*input), entry) * entry, product(*input)));
+}
+
 /// The size that each entry of a Reshape's target names by itself; unknown for -1 and for what could be -1.
-///
-/// A symbolic entry is taken at its word. It would copy the input's size instead if it were 0, but exporters
-/// build targets from the sizes of the data, where the two agree.
 Dims stated_sizes(const ShapeContext& context, const Dims& target, bool allow_zero) {
   const std::optional<Dims>& input = context.input(0).dims;
   Dims sizes(target.size(), Dim::unknown());
@@ -41,8 +47,7 @@ Dims stated_sizes(const ShapeContext& context, const Dims& target, bool allow_ze
     const Dim entry = target[axis];
     context.require(!entry.is_constant() || entry.value() >= -1, "the shape {} has a size below -1", target);
     if (!entry.is(0) || allow_zero) {
-      const auto is_entry = [&](Dim size) { return same(size, entry); };
-      if (entry.is_non_negative() || (input && std::ranges::any_of(*input, is_entry))) sizes[axis] = entry;
+      if (names_its_size(entry, input, axis, allow_zero)) sizes[axis] = entry;
     } else if (input) {
       context.require(axis < input->size(), "the 0 in the shape {} copies axis {}, which {} does not have",
                       target, axis, *input);
@@ -173,11 +178,11 @@ void dropout_rule(ShapeContext& context) {
 
 void add_view_operators(OperatorTable& table) {
   const auto add_view = [&](Operator op) {
-    op.traits = kView;
+    op.traits |= kView;
     if (op.inputs.max > 1) op.reads_values = inputs_at(1);
     table.add(op);
   };
-  add_view({.type = "Identity", .rule = identity_rule});
+  add_view({.type = "Identity", .rule = identity_rule, .traits = kTakesContainers});
   add_view({.type = "Flatten", .rule = flatten_rule, .attributes = "axis"});
   add_view({.type = "Reshape", .rule = reshape_rule, .attributes = "shape consumed_inputs"});
   add_view({.type = "Reshape", .since = 5, .rule = reshape_rule, .inputs = {2}});

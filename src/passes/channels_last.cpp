@@ -21,6 +21,8 @@ Ints channels_first_permutation(std::size_t rank) {
 
 /// The channels-last tensor that an edge is the transpose of, or null.
 Edge* channels_last_source(const Edge* edge) {
+  // At rank 3, the transposes in both directions have the same permutation.
+  if (edge->layout == Layout::ChannelsLast) return nullptr;
   const Node* node = edge->producer;
   const std::size_t rank = rank_of(edge);
   if (rank < 3 || node == nullptr || !node->is("Transpose") || !node->is_understood()) return nullptr;

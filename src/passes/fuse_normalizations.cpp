@@ -59,7 +59,8 @@ void add_batch_norm(RewritePass& rules) {
       [](const Match& m) {
         const auto is_float32 = [](const Edge* input) { return input->type.dtype == DataType::Float32; };
         return batch_norm_params(m.root()).is_inference && std::ranges::all_of(m.root().inputs, is_float32) &&
-               m.result().dims && m.result().dims->size() >= 2;
+               m.result().dims && m.result().dims->size() >= 2 &&
+               (*m["x"]->type.dims)[1].is(m["scale"]->weight->shape.element_count());
       },
       [](Match& m) {
         Edge* epsilon = m.add(Tensor::from(Floats{batch_norm_params(m.root()).epsilon}, {}));

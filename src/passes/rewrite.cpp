@@ -8,6 +8,9 @@
 namespace ferrule::detail {
 namespace {
 
+// Many times what any rule adds, and few enough to keep a pass linear.
+constexpr std::size_t kVisitsPerNode = 256;
+
 /// Removes a node whose results are unused, and then the nodes that only it needed, so that they do not stand
 /// in the way of later matches as second readers.
 void remove_unused(Node& root) {
@@ -64,7 +67,13 @@ Node* Match::add_node(NodeSpec spec) {
 void RewritePass::run(Graph& graph, const PassContext& context) const {
   std::vector<Node*> pending = graph.sorted_nodes();
   std::ranges::reverse(pending);
+  // The graph is valid after every rewrite, so rules that go round in a circle cost speed and not the load.
+  std::size_t visits_left = kVisitsPerNode * pending.size();
   while (!pending.empty()) {
+    if (visits_left-- == 0) {
+      if (context.check) fail(ErrorCode::Internal, "the pass {} does not come to an end", quote(name_));
+      return;
+    }
     Node* node = pending.back();
     pending.pop_back();
     for (auto rule = rules_.begin(); rule != rules_.end() && !node->is_dead; ++rule) {

@@ -21,10 +21,17 @@ bool keeps_shape(const Match& m) {
   return has_rank(m) && m.result().dims && same(*m["x"]->type.dims, *m.result().dims);
 }
 
+/// A target with an entry that only a run knows must stay, to be checked against the input.
+bool has_known_target(const Match& m) {
+  const Edge* target = m.root().input(1);
+  return target == nullptr ||
+         (target->type.contents && std::ranges::none_of(*target->type.contents, &Dim::is_unknown));
+}
+
 /// A constant target that gives a Reshape's result, with 0 for each size that stays at its place.
 std::optional<Ints> constant_target(const Match& m) {
   const std::optional<Dims>& target = m["shape"]->type.contents;
-  if (!has_rank(m) || !target || !m.result().dims) return std::nullopt;
+  if (!has_rank(m) || !has_known_target(m) || !m.result().dims) return std::nullopt;
   const Dims& input = *m["x"]->type.dims;
   Ints entries;
   for (std::size_t axis = 0; axis < target->size(); ++axis) {
@@ -89,7 +96,9 @@ void add_removals(RewritePass& rules) {
   rules.add(op("Dropout"), [](const Match& m) { return m.root().input(2) == nullptr; }, first_input);
   rules.add(
       op("Cast", {x}), [](const Match& m) { return m["x"]->type.dtype == m.result().dtype; }, first_input);
-  rules.add(op("Reshape", {x}) | op("Expand", {x}) | op("Flatten", {x}), keeps_shape, first_input);
+  rules.add(
+      op("Reshape", {x}) | op("Expand", {x}) | op("Flatten", {x}),
+      [](const Match& m) { return keeps_shape(m) && has_known_target(m); }, first_input);
   rules.add(op("Concat"), [](const Match& m) { return m.root().inputs.size() == 1; }, first_input);
   rules.add(x * scalar(1) | x / scalar(1), always, [](Match& m) { return m["x"]; });
   rules.add(

@@ -1,6 +1,8 @@
 #include "runtime/control_flow.hpp"
 
 #include "base/tensor_access.hpp"
+#include "runtime/loops.hpp"
+#include "runtime/sequence.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -21,7 +23,7 @@ class CopyKernel final : public Kernel {
   bool is_dynamic() const override { return kind_ != ValueKind::Tensor; }
   void run(const KernelContext& context) const override {
     if (is_dynamic()) {
-      *context.output_values()[0] = context.input_values()[0]->clone();
+      *context.output_values()[0] = *context.input_values()[0];
     } else {
       copy_elements(context.input(0), context.output());
     }
@@ -33,7 +35,11 @@ class CopyKernel final : public Kernel {
 
 }  // namespace
 
-void add_control_flow_kernels(KernelRegistry& registry) { registry.add("If", 1, dynamic_kernel(run_if)); }
+void add_control_flow_kernels(KernelRegistry& registry) {
+  registry.add("If", 1, dynamic_kernel(run_if));
+  add_loop_kernels(registry);
+  add_sequence_kernels(registry);
+}
 
 std::unique_ptr<Kernel> make_copy_kernel(ValueKind kind) { return std::make_unique<CopyKernel>(kind); }
 

@@ -115,6 +115,8 @@ void Executor::run_into(std::span<const Value* const> inputs, std::span<const Va
 void Executor::run_subgraph(std::size_t index, std::span<const Value* const> inputs,
                             std::span<Value* const> outputs) {
   const NestedProgram& nested = program_.steps[current_step_].nested[index];
+  // A loop whose body has no step would otherwise never look.
+  check_not_stopped(*options_);
   if (nested.fault) throw *nested.fault;
   std::unique_ptr<Executor>& executor = steps_[current_step_].nested[index];
   if (!executor) executor = std::make_unique<Executor>(*nested.program, threads);
@@ -191,11 +193,7 @@ void Executor::reshape(std::size_t segment) {
       if (reshape_step(current_step_)) state.active.push_back(current_step_);
     }
   } catch (const Error& error) {
-    // The model passed these rules when it loaded, so it is these inputs that do not suit it.
-    if (error.code() != ErrorCode::InvalidModel) throw_in_current_step(error);
-    throw_in_current_step(
-        {ErrorCode::InvalidArgument,
-         fmt::format("{}. Check the shapes and values of the model's inputs.", error.what())});
+    throw_in_current_step(error);
   }
   workspace_.fit(segment, values_);
 
@@ -225,7 +223,7 @@ bool Executor::reshape_step(std::size_t index) {
   return step.kind == StepKind::Compute;
 }
 
-void Executor::apply_rule(std::size_t index) {
+void Executor::call_rule(std::size_t index) {
   const Step& step = program_.steps[index];
   const Operator& op = *step.node->op;
   if (rule_types_.size() < step.inputs.size()) rule_types_.resize(step.inputs.size());
@@ -242,7 +240,11 @@ void Executor::apply_rule(std::size_t index) {
   ShapeContext context(*step.node, rule_inputs_, rule_outputs_, true);
   op.rule(context);
   steps_[index].flops = context.flops();
+}
 
+void Executor::apply_rule(std::size_t index) {
+  call_rule(index);
+  const Step& step = program_.steps[index];
   for (std::size_t i = 0; i < step.outputs.size(); ++i) {
     if (step.outputs[i] == kNoSlot) continue;
     const TypeInfo& type = rule_outputs_[i];
@@ -265,6 +267,7 @@ void Executor::run_steps(const SegmentState& segment) {
       current_step_ = index;
       const Step& step = program_.steps[index];
       const KernelContext& context = steps_[index].context;
+      if (step.kind == StepKind::Dynamic && !step.node->op->has(kTakesContainers)) call_rule(index);
       if (step.kind == StepKind::View) {
         TensorAccess::set_data(context.output(), context.input(0).bytes());
       } else if (is_observed) {
@@ -298,7 +301,13 @@ void Executor::throw_in_current_step(const Error& error) const {
                                          : std::string(to_string(input->kind())));
     }
   }
-  throw error_in_node(error, *program_.steps[current_step_].node, types);
+  const Node& node = *program_.steps[current_step_].node;
+  if (error.code() != ErrorCode::InvalidModel || !node.subgraphs.empty())
+    throw error_in_node(error, node, types);
+  // The model passed the rules when it loaded, so it is these inputs that do not suit it.
+  throw error_in_node({ErrorCode::InvalidArgument,
+                       fmt::format("{}. Check the shapes and values of the model's inputs.", error.what())},
+                      node, types);
 }
 
 }  // namespace ferrule::detail

@@ -60,6 +60,8 @@ class Executor final : private StepHost {
   void reshape(std::size_t segment);
   /// Returns whether the step has work in a run.
   bool reshape_step(std::size_t index);
+  /// Leaves the types of the outputs in `rule_outputs_`.
+  void call_rule(std::size_t index);
   void apply_rule(std::size_t index);
 
   void run_steps(const SegmentState& segment);

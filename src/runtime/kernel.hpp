@@ -56,7 +56,7 @@ class StepHost {
  public:
   virtual ~StepHost() = default;
 
-  /// Runs one of the current step's subgraphs. `outputs` receive values that own their elements.
+  /// Runs one of the current step's subgraphs. `outputs` receive values that keep their elements alive.
   virtual void run_subgraph(std::size_t index, std::span<const Value* const> inputs,
                             std::span<Value* const> outputs) = 0;
 
@@ -148,8 +148,8 @@ class Kernel {
   /// The implementation, for reports; empty if the operator has only one.
   virtual std::string name() const { return {}; }
 
-  /// A dynamic kernel learns its outputs' shapes by running, and allocates them itself. Neither its shape
-  /// rule nor `prepare` is called in a run, and it has no scratch.
+  /// A dynamic kernel learns its outputs' shapes by running, and allocates them itself. It has no `prepare`
+  /// and no scratch. Its shape rule checks the inputs before each run, unless it takes containers.
   virtual bool is_dynamic() const { return false; }
 
   /// Called when the shapes have changed, or the values that the shape rule reads. It may allocate.

@@ -24,8 +24,15 @@ class FunctionKernel final : public Kernel {
   bool dynamic_;
 };
 
+template <typename Table>
+std::string why_missing(const Node& node, const Table& table) {
+  const std::optional<std::int64_t> since = table.earliest_since_version(node.op_type, node.domain);
+  if (!since) return fmt::format("{} is not implemented", qualified_type(node));
+  return fmt::format("{} needs opset {}; this model imports {}", qualified_type(node), *since, node.opset);
+}
+
 /// Why shape inference found no row for the node.
-std::string why_not_understood(const Node& node) {
+std::string why_not_understood(const Node& node, const KernelRegistry& kernels) {
   if (const Operator* op = builtin_operators().lookup(node.op_type, node.domain, node.opset)) {
     std::vector<std::string> unknown;
     for (const auto& [name, value] : node.attributes) {
@@ -37,28 +44,27 @@ std::string why_not_understood(const Node& node) {
     return fmt::format("{} is not implemented with the attribute {}", qualified_type(node),
                        fmt::join(unknown, ", "));
   }
+  if (builtin_operators().earliest_since_version(node.op_type, node.domain))
+    return why_missing(node, builtin_operators());
+  if (!kernels.supports(node.op_type, node.domain, node.opset)) return why_missing(node, kernels);
   return fmt::format("{} has no shape rule for opset {}", qualified_type(node), node.opset);
 }
 
 }  // namespace
 
 std::optional<std::string> KernelRegistry::decline_reason(const Node& node) const {
-  const KernelEntry* entry = lookup(node.op_type, node.domain, node.opset);
-  if (entry == nullptr) {
-    const std::optional<std::int64_t> since = earliest_since_version(node.op_type, node.domain);
-    if (!since) return fmt::format("{} is not implemented", qualified_type(node));
-    return fmt::format("{} needs opset {}; this model imports {}", qualified_type(node), *since, node.opset);
-  }
-  if (node.op == nullptr) return why_not_understood(node);
   // A faulty node is reported for its fault, and one behind an unknown operator has no types to judge.
-  if (node.fault) return std::nullopt;
-  for (const Edge* input : std::span(node.inputs).first(node.inputs.size() - node.captures)) {
-    if (input == nullptr) continue;
-    if (input->type.kind != ValueKind::Tensor) {
-      return fmt::format("{} is not implemented for {} values", qualified_type(node), input->type);
-    }
-    if (input->type.dtype == DataType::Undefined) return std::nullopt;
-  }
+  const auto is_untyped = [](const Edge* input) {
+    return input != nullptr && input->type.kind == ValueKind::Tensor &&
+           input->type.dtype == DataType::Undefined;
+  };
+  if (node.op != nullptr && (node.fault || std::ranges::any_of(node.inputs, is_untyped))) return std::nullopt;
+  const KernelEntry* entry = lookup(node.op_type, node.domain, node.opset);
+  if (node.op == nullptr) return why_not_understood(node, *this);
+  if (entry == nullptr && node.op->expand != nullptr)
+    return fmt::format("{} has no kernel, and its expansion needs the ranks of its inputs",
+                       qualified_type(node));
+  if (entry == nullptr) return why_missing(node, *this);
   return entry->check ? entry->check(node) : std::nullopt;
 }
 

@@ -6,6 +6,8 @@
 #include "ferrule/session.hpp"
 #include "onnx/reader.hpp"
 #include "ops/infer.hpp"
+#include "ops/operators.hpp"
+#include "providers/cpu/kernels.hpp"
 #include "session/load.hpp"
 #include "session/selection.hpp"
 
@@ -51,6 +53,22 @@ std::optional<double> count_flops(Model& model, const Options& options) {
 
 }  // namespace
 }  // namespace detail
+
+std::vector<OperatorInfo> operators() {
+  const detail::KernelRegistry kernels =
+      detail::cpu::make_kernel_registry(detail::cpu::supported_microkernels().front());
+  std::vector<OperatorInfo> rows;
+  detail::builtin_operators().for_each([&](const std::string& domain, const std::string& type,
+                                           std::int64_t since, const detail::Operator& op) {
+    if (domain == detail::kFerruleDomain) return;
+    const std::string name = domain.empty() ? "ai.onnx" : domain;
+    if (rows.empty() || rows.back().domain != name || rows.back().type != type)
+      rows.push_back({name, type, since});
+    rows.back().has_kernel = kernels.earliest_since_version(type, domain).has_value();
+    rows.back().has_expansion |= op.expand != nullptr;
+  });
+  return rows;
+}
 
 ModelSummary inspect(const std::filesystem::path& path, const Options& options) {
   detail::Model model = detail::read_model(path, options.external_data_folders);

@@ -4,6 +4,7 @@
 #include "passes/pipelines.hpp"
 #include "providers/cpu/provider.hpp"
 #include "runtime/evaluator.hpp"
+#include "runtime/lowering.hpp"
 #include "runtime/placement.hpp"
 #include "session/signature.hpp"
 
@@ -27,12 +28,13 @@ void with_pass_context(const Model& model, const Options& options, const Provide
 
 void simplify_model(Model& model, const Options& options, const ProviderRegistry& providers) {
   declare_inputs(model, options.dimension_overrides);
-  if (!options.optimize) {
-    infer_shapes(*model.graph, *model.weights);
-    return;
-  }
   with_pass_context(model, options, providers, [&](const PassContext& context) {
-    run_passes(*model.graph, simplification_passes(), context);
+    const auto simplify = [&] {
+      if (options.optimize) return run_passes(*model.graph, simplification_passes(), context);
+      infer_shapes(*model.graph, *model.weights);
+    };
+    simplify();
+    if (lower_declined_nodes(*model.graph, providers, *model.weights)) simplify();
   });
 }
 

@@ -10,8 +10,8 @@
 
 namespace ferrule::detail {
 
-/// Declares the inputs, infers shapes and, unless the options forbid it, simplifies. The graph is still
-/// standard ONNX afterwards.
+/// Declares the inputs, infers shapes and, unless the options forbid it, simplifies. Nodes that no provider
+/// accepts are lowered. The graph is still standard ONNX afterwards.
 void simplify_model(Model& model, const Options& options, const ProviderRegistry& providers);
 
 /// Places the nodes of a simplified model, and lets each provider rewrite its own. It is an error if the

@@ -23,7 +23,7 @@ double microseconds(std::chrono::steady_clock::duration duration) {
 /// Writes to `stem`.json, or to `stem`_2.json and so on, whichever does not exist.
 std::filesystem::path write_new_file(const std::string& stem, const std::string& text) {
   for (int attempt = 1;; ++attempt) {
-    const std::string path = attempt == 1 ? stem + ".json" : fmt::format("{}_{}.json", stem, attempt);
+    std::string path = attempt == 1 ? stem + ".json" : fmt::format("{}_{}.json", stem, attempt);
     std::FILE* file = std::fopen(path.c_str(), "wx");
     if (file == nullptr && errno == EEXIST) continue;
     const bool is_written = file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();

@@ -1,10 +1,12 @@
 #include "ferrule/session.hpp"
 
 #include <algorithm>
+#include <list>
 #include <mutex>
 #include <new>
 
 #include "base/cores.hpp"
+#include "base/tensor_access.hpp"
 #include "onnx/reader.hpp"
 #include "runtime/executor.hpp"
 #include "session/load.hpp"
@@ -35,6 +37,29 @@ auto reporting_memory(const Body& body) {
   }
 }
 
+bool has_odd_bools(const Value& value) {
+  if (!value.is_tensor()) return std::ranges::any_of(value.items(), has_odd_bools);
+  const Tensor& tensor = value.tensor();
+  if (tensor.dtype() != DataType::Bool) return false;
+  std::byte bits{};
+  for (const std::byte byte : std::span(tensor.bytes(), tensor.byte_size())) bits |= byte;
+  return bits > std::byte{1};
+}
+
+Value with_plain_bools(const Value& value) {
+  Value copy = value.clone();
+  for (std::vector<Value> pending = {copy}; !pending.empty();) {
+    Value part = std::move(pending.back());
+    pending.pop_back();
+    if (part.is_tensor()) {
+      normalize_bools(part.tensor());
+    } else {
+      pending.insert(pending.end(), part.items().begin(), part.items().end());
+    }
+  }
+  return copy;
+}
+
 /// An executor, and the arrays that carry one call's arguments to it.
 struct Caller {
   Caller(const Program& program, Threads threads)
@@ -43,7 +68,17 @@ struct Caller {
         buffers(program.outputs.size()),
         outputs(program.outputs.size()) {}
 
+  /// NumPy lets any byte stand for true, and C++ only 1.
+  void normalize_inputs() {
+    normalized.clear();
+    for (const Value*& input : inputs) {
+      if (input != nullptr && has_odd_bools(*input))
+        input = &normalized.emplace_back(with_plain_bools(*input));
+    }
+  }
+
   Executor executor;
+  std::list<Value> normalized;
   std::vector<const Value*> inputs;
   std::vector<const Value*> buffers;
   std::vector<Value*> outputs;
@@ -130,6 +165,16 @@ void request_outputs(const Signature& signature, const RunOptions& options, Name
   }
 }
 
+/// Containers share their items, so a result may be a part of an input or of another result.
+void unshare(const NamedValues& inputs, NamedValues& results) {
+  const bool takes_containers =
+      std::ranges::any_of(inputs, [](const NamedValue& input) { return !input.value.is_tensor(); });
+  for (auto& [name, value] : results) {
+    if (takes_containers || (value.is_tensor() && TensorAccess::owners(value.tensor()) != 1))
+      value = value.clone();
+  }
+}
+
 Tensor fixed_buffer(const ValueInfo& value, std::string_view role) {
   const std::string subject =
       fmt::format("prepare needs fixed shapes, but {} {} is {}", role, quote(value.name), to_string(value));
@@ -165,9 +210,11 @@ NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) c
   detail::reporting_memory([&] {
     state_->call(options, [&](Caller& caller, const RunOptions& effective) {
       state_->signature->bind_inputs(inputs, caller.inputs);
+      caller.normalize_inputs();
       detail::request_outputs(*state_->signature, options, results, caller.outputs);
       caller.executor.run(caller.inputs, caller.outputs, effective);
     });
+    detail::unshare(inputs, results);
   });
   return results;
 }
@@ -182,6 +229,7 @@ void Session::run_into(const NamedValues& inputs, const NamedValues& outputs,
   detail::reporting_memory([&] {
     state_->call(options, [&](Caller& caller, const RunOptions& effective) {
       signature.bind_inputs(inputs, caller.inputs);
+      caller.normalize_inputs();
       signature.bind_buffers(outputs, caller.buffers);
       const auto check = [&](std::size_t index, const Value& result) {
         signature.check_buffer(index, caller.buffers[index]->tensor(), result);

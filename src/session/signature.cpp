@@ -17,12 +17,12 @@ std::string listing(std::span<const ValueInfo> values) {
 
 void apply_overrides(ModelInfo& info, const std::map<std::string, std::int64_t>& overrides) {
   std::set<std::string> symbols;
-  for (auto* values : {&info.inputs, &info.overridable_inputs, &info.outputs}) {
+  for (auto* values : {&info.inputs, &info.overridable_inputs}) {
     for (ValueInfo& value : *values) {
       if (!value.shape) continue;
       for (Dimension& dim : *value.shape) {
         if (dim.symbol.empty()) continue;
-        if (values != &info.outputs) symbols.insert(dim.symbol);
+        symbols.insert(dim.symbol);
         if (const auto size = overrides.find(dim.symbol); size != overrides.end())
           dim = {.size = size->second};
       }
@@ -43,8 +43,20 @@ void apply_overrides(ModelInfo& info, const std::map<std::string, std::int64_t>&
   }
 }
 
+/// The items of a container may differ in every size that is not fixed.
+TypeInfo item_type(const ValueType& declared) {
+  if (!declared.item.empty())
+    return TypeInfo::container(declared.kind, item_type(declared.item[0]), declared.dtype);
+  TypeInfo type{.kind = declared.kind, .dtype = declared.dtype};
+  if (!declared.shape) return type;
+  type.dims.emplace();
+  for (const Dimension& dim : *declared.shape)
+    type.dims->push_back(dim.size ? Dim(*dim.size) : Dim::unknown());
+  return type;
+}
+
 void declare_input(Edge& edge, const ValueInfo& declared, SymbolTable& symbols) {
-  edge.type = {.kind = declared.kind, .dtype = declared.dtype};
+  edge.type = item_type(declared);
   if (declared.kind != ValueKind::Tensor) return;
   if (declared.dtype == DataType::Undefined) {
     fail(ErrorCode::InvalidModel, "the input {} has no element type. Export the model again.",
@@ -97,7 +109,7 @@ std::string describe_misfit(const Value& value, const ValueType& declared) {
   if (value.is_tensor()) return to_string(value.tensor());
   const bool is_optional = value.kind() == ValueKind::Optional;
   if (is_optional && value.items().empty()) return "none";
-  const std::string kind = fmt::format("{} {}", is_optional ? "an" : "a", to_string(value.kind()));
+  std::string kind = fmt::format("{} {}", is_optional ? "an" : "a", to_string(value.kind()));
   if (value.kind() != declared.kind) return kind;
   if (value.kind() == ValueKind::Map && value.keys().dtype() != declared.dtype) {
     return fmt::format("a map with {} keys", value.keys().dtype());

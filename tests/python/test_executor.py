@@ -185,3 +185,24 @@ def test_an_unknown_rank_costs_no_run():
         "g (float[] x) => (float[] y) { a = Conv(x, w) b = Relu(a) y = Softmax(b) }", {"w": random(3, 2, 2)}
     )
     check_sequence(data, [{"x": random(1, 2, 5)}, {"x": random(2, 2, 9)}])
+
+
+@pytest.mark.parametrize("byte", [2, 255])
+def test_any_byte_but_zero_is_true(byte):
+    data = model(
+        """g (bool c, float[1] x) => (float[] y, float[] number) {
+            y = If(c) <then_branch = a () => (float[] r) { r = Abs(x) },
+                       else_branch = b () => (float[] r) { r = Neg(x) }>
+            number = Cast<to=1>(c)
+        }"""
+    )
+    ones = np.ones(1, np.float32)
+    check(data, {"c": np.array(byte, np.uint8).view(bool), "x": ones}, [ones, ones[0]])
+
+
+def test_an_outputs_dimension_name_is_only_a_hint():
+    data = model("g (float[n] x) => (int64[1,n] y) { y = NonZero(x) }")
+    session = ferrule.Session(data, dimension_overrides={"n": 3})
+    assert session.info.outputs[0].shape == (1, "n")
+    with pytest.raises(ferrule.Error, match="prepare needs fixed shapes"):
+        session.prepare()

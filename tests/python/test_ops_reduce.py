@@ -206,7 +206,7 @@ def test_cum_sum(reverse, exclusive, dtype):
     [
         ("ReduceSum", [random(2), np.int64([1])], "axis 1 is out of range"),
         ("ReduceSum", [random(2), np.float32([0])], "'axes' must be int64"),
-        ("ReduceSum", [np.int8([1])], "ReduceSum is not implemented for int8"),
+        ("ReduceSum", [np.bool_([1])], "ReduceSum is not implemented for bool"),
         ("ArgMax", [random(0, 2)], "no element to choose"),
         ("ArgMax", [random()], "axis 0 is out of range"),
         ("CumSum", [random(2), np.int64(-2)], "axis -2 is out of range"),

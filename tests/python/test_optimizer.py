@@ -215,3 +215,55 @@ def test_what_a_provider_or_a_caller_may_want_is_not_folded():
 def test_optimize_false_runs_the_graph_as_written():
     data = model(f"g (float[3] x) => (float[3] y) {{ {GELU} }}", WEIGHTS)
     assert op_types(ferrule.Session(data, optimize=False)) == ["Div", "Erf", "Add", "Mul", "Mul"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "nodes"),
+    [
+        ((2, 4, 4), "t = Transpose<perm=[0,2,1]>(x) y = Add(t, x)"),
+        ((2, 5, 1), "t = Transpose<perm=[0,2,1]>(x) y = Sub(x, t)"),
+        ((1, 1, 20), "c = Conv<pads=[1,1]>(x, one) y = Add(c, x)"),
+        ((1, 8, 20), "c = Conv<pads=[1,1]>(x, eight) a = Add(c, x) s = Relu(c) y = Mul(a, s)"),
+        ((1, 1, 20), "p = MaxPool<kernel_shape=[1]>(x) y = Concat<axis=2>(p, x)"),
+    ],
+)
+def test_a_rank_three_transpose_is_its_own_inverse_and_sinks_only_one_way(shape, nodes):
+    weights = {"one": random(1, 1, 3), "eight": random(8, 8, 3)}
+    data = model(f"g (float{list(shape)} x) => (float[] y) {{ {nodes} }}", weights)
+    assert len(check(data, {"x": random(*shape)}).steps) < 12
+
+
+def test_a_symbolic_reshape_entry_of_zero_copies_the_inputs_size():
+    data = model(
+        """g (float[2,3] x, float[n] z) => (bool[] y) <int64[1] open = {-1}> {
+            n = Shape(z) target = Concat<axis=0>(n, open) r = Reshape(x, target)
+            rows = Shape<end=1>(r) y = Equal(rows, n)
+        }"""
+    )
+    check(data, {"x": random(2, 3), "z": random(0)}, [np.array([False])])
+    check(data, {"x": random(2, 3), "z": random(3)}, [np.array([True])])
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize(
+    ("nodes", "shape", "message"),
+    [
+        ("y = Conv(x, filter)", (1, 1, 2), "smaller than the kernel"),
+        ("y = BatchNormalization(x, three, three, three, three)", (1, 1, 4), "BatchNormalization"),
+        ("t = Concat<axis=0>(n, size) y = Reshape(fixed, t)", (1, 1, 4), "cannot be reshaped"),
+    ],
+)
+def test_optimizing_hides_no_error(nodes, shape, message, optimize):
+    weights = {"filter": random(1, 1, 3), "three": np.ones(3, np.float32), "size": np.array([3])}
+    data = model(f"g (float[a,b,c] x, float[2,3] fixed, int64[1] n) => (float[] y) {{ {nodes} }}", weights)
+    session = ferrule.Session(data, optimize=optimize)
+    with pytest.raises(ferrule.Error, match=message):
+        session.run({"x": random(*shape), "fixed": random(2, 3), "n": np.array([7])})
+
+
+def test_a_convolution_that_is_run_as_written_keeps_an_infinity_in_its_window():
+    data = model("g (float[1,16,32,32] x) => (float[] y) { y = Conv(x, w) }", {"w": random(16, 16, 3, 3)})
+    x = random(1, 16, 32, 32)
+    x[0, 0, 9, 9] = np.inf
+    y = ferrule.Session(data, optimize=False).run({"x": x})["y"]
+    assert np.count_nonzero(~np.isfinite(y)) == np.count_nonzero(np.isinf(y)) == 16 * 9

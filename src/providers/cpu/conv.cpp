@@ -11,9 +11,10 @@ std::unique_ptr<ConvMethod> choose_method(const Microkernels& simd, const Node& 
   const ConvParams params = conv_params(node, weights);
   if (params.groups > 1 && weights[0] == params.groups && weights[1] == 1)
     return make_depthwise_conv(simd, weights);
-  if (is_constant) {
+  // Winograd's method rounds differently, so a graph that is run as written does without.
+  if (is_constant && is_channels_last(node)) {
     const std::optional<Dims>& dims = node.inputs[0]->type.dims;
-    const auto input = dims ? std::optional(ImageDims::of(*dims, is_channels_last(node))) : std::nullopt;
+    const auto input = dims ? std::optional(ImageDims::of(*dims, true)) : std::nullopt;
     if (auto winograd = make_winograd_conv(simd, weights, params, input)) return winograd;
   }
   return make_direct_conv(simd, weights, params);

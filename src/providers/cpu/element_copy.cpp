@@ -68,12 +68,13 @@ void copy_all(const Tensor& from, Tensor& to, const Threads& threads) {
   };
   if (bit_width(to.dtype()) % 8 != 0)
     return copy(static_cast<std::int64_t>(to.byte_size()), from.bytes(), to.bytes());
-  dispatch_movable(
-      to.dtype(), [&]<typename T>(T) { copy(to.element_count(), elements_as<T>(from), elements_as<T>(to)); });
+  dispatch_movable(to.dtype(), [&]<typename T>(const T&) {
+    copy(to.element_count(), elements_as<T>(from), elements_as<T>(to));
+  });
 }
 
 void fill_all(const Tensor& value, Tensor& to, const Threads& threads) {
-  dispatch_movable(to.dtype(), [&]<typename T>(T) {
+  dispatch_movable(to.dtype(), [&]<typename T>(const T&) {
     threads.for_ranges(to.element_count(), 1, [&](std::int64_t begin, std::int64_t end) {
       copy_run(elements_as<T>(value), 0, elements_as<T>(to) + begin, 1, end - begin);
     });
@@ -104,7 +105,7 @@ void StridedCopy::copy_groups(const T* from, T* to, std::int64_t begin, std::int
 
 void StridedCopy::run(const Tensor& from, Tensor& to, std::int64_t begin, std::int64_t end) const {
   if (begin == end) return;
-  dispatch_movable(to.dtype(), [&]<typename T>(T) {
+  dispatch_movable(to.dtype(), [&]<typename T>(const T&) {
     copy_groups(elements_as<T>(from) + from_offset_, elements_as<T>(to) + to_offset_, begin / group_size_,
                 end / group_size_);
   });

@@ -80,7 +80,7 @@ void run_gather(const KernelContext& context) {
   const Tensor& data = context.input(0);
   const Tensor& indices = context.input(1);
   context.threads().for_ranges(plan.loop.count(), 1, [&](std::int64_t begin, std::int64_t end) {
-    dispatch_movable(data.dtype(), [&]<typename T>(T) {
+    dispatch_movable(data.dtype(), [&]<typename T>(const T&) {
       dispatch(TypeList<std::int64_t, std::int32_t>(), indices.dtype(), [&]<typename Index>(Index) {
         gather(plan, elements_as<T>(data), indices.data<Index>(), elements_as<T>(context.output()), begin,
                end);

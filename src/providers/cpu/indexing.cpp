@@ -20,7 +20,7 @@ void run_trilu(const KernelContext& context) {
 
   context.threads().for_ranges(
       input.element_count() / columns, columns, [&](std::int64_t begin, std::int64_t end) {
-        dispatch_movable(input.dtype(), [&]<typename T>(const T zero) {
+        dispatch_movable(input.dtype(), [&]<typename T>(const T& zero) {
           for (std::int64_t row = begin; row < end; ++row) {
             const T* x = elements_as<T>(input) + row * columns;
             T* y = elements_as<T>(context.output()) + row * columns;
@@ -53,7 +53,9 @@ void write_coordinates(const T* x, const Shape& shape, const Predicate& is_hit, 
     for (std::size_t axis = 0; axis < last; ++axis) {
       std::fill_n(coordinates + axis * count + first, found - first, index[axis]);
     }
-    for (std::size_t axis = last; axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (std::size_t axis = last; axis-- > 0; index[axis] = 0) {
+      if (++index[axis] < shape[axis]) break;
+    }
   }
 }
 
@@ -61,7 +63,7 @@ void run_non_zero(const KernelContext& context) {
   const Tensor& input = context.input(0);
   const auto rank = static_cast<std::int64_t>(input.shape().rank());
   const bool has_negative_zero = is_floating_point(input.dtype());
-  dispatch_movable(input.dtype(), [&]<typename T>(const T zero) {
+  dispatch_movable(input.dtype(), [&]<typename T>(const T& zero) {
     const auto is_hit = [&](const T& element) {
       if constexpr (std::is_integral_v<T>) {
         // Shifting drops a float's sign bit.

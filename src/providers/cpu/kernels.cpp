@@ -10,14 +10,24 @@ KernelRegistry make_kernel_registry(const Microkernels& simd) {
   add_cast_kernels(registry);
   add_control_flow_kernels(registry);
   add_conv_kernels(registry, simd);
+  add_detection_kernels(registry, simd);
   add_elementwise_kernels(registry, simd);
   add_generator_kernels(registry);
   add_indexing_kernels(registry);
+  add_linear_algebra_kernels(registry, simd);
   add_matmul_kernels(registry, simd);
+  add_ml_kernels(registry, simd);
   add_movement_kernels(registry, simd);
   add_normalization_kernels(registry, simd);
+  add_ordering_kernels(registry, simd);
   add_pool_kernels(registry, simd);
+  add_quantize_kernels(registry, simd);
+  add_random_kernels(registry);
+  add_recurrent_kernels(registry, simd);
   add_reduce_kernels(registry, simd);
+  add_resample_kernels(registry, simd);
+  add_signal_kernels(registry, simd);
+  add_text_kernels(registry);
   add_view_kernels(registry);
   return registry;
 }

@@ -107,8 +107,9 @@ class RowCursor {
   }
 
   void advance() {
-    for (std::size_t axis = plan_.outer_rank; axis-- > 0 && ++index_[axis] == plan_.outer[axis].size;)
-      index_[axis] = 0;
+    for (std::size_t axis = plan_.outer_rank; axis-- > 0; index_[axis] = 0) {
+      if (++index_[axis] < plan_.outer[axis].size) break;
+    }
   }
 
  private:
@@ -130,7 +131,7 @@ void pad_row(const PaddedAxis row, PadMode mode, const T& value, const T* x, T* 
 }
 
 template <typename T>
-void pad_rows(const PadPlan& plan, const T value, const T* x, T* y, std::int64_t begin, std::int64_t end) {
+void pad_rows(const PadPlan& plan, const T& value, const T* x, T* y, std::int64_t begin, std::int64_t end) {
   const std::int64_t length = plan.row_length();
   RowCursor cursor(plan, begin);
   for (std::int64_t row = begin; row < end; ++row, cursor.advance()) {

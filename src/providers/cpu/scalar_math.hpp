@@ -71,7 +71,7 @@ template <std::integral To, std::floating_point From>
 To saturate(From x) {
   using Limits = std::numeric_limits<To>;
   // Unlike the largest integer, the power of two above it is exact in every floating-point type.
-  constexpr From kAbove = static_cast<From>(Limits::max() / 2 + 1) * 2;
+  constexpr From kAbove = static_cast<From>((Limits::max() >> 1) + 1) * 2;
   constexpr auto kLowest = static_cast<From>(Limits::lowest());
   const From bounded = x < kAbove ? (x > kLowest ? x : kLowest) : From{0};
   return x >= kAbove ? Limits::max() : static_cast<To>(bounded);

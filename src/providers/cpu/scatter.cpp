@@ -131,7 +131,7 @@ void run_scatter_nd(const KernelContext& context) {
   copy_all(context.input(0), output, context.threads());
 
   if (plan.reduction == ScatterReduction::None) {
-    return dispatch_movable(output.dtype(), [&]<typename T>(T) {
+    return dispatch_movable(output.dtype(), [&]<typename T>(const T&) {
       for (const auto [target, source] : updates) {
         std::copy_n(elements_as<T>(values) + source, plan.slice_length, elements_as<T>(output) + target);
       }

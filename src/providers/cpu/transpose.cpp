@@ -172,7 +172,7 @@ class TransposeKernel final : public Kernel {
 
     const auto& plan = std::get<BlockPlan>(context.plan<Plan>());
     const auto run_blocks = [&](std::int64_t begin, std::int64_t end) {
-      dispatch_movable(x.dtype(), [&]<typename T>(T) {
+      dispatch_movable(x.dtype(), [&]<typename T>(const T&) {
         transpose_blocks(simd_, plan, elements_as<T>(x), elements_as<T>(y), begin, end);
       });
     };

@@ -1,6 +1,7 @@
 // What a view does where it cannot share its input's memory, and Dropout.
 #include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/kernels.hpp"
+#include "runtime/control_flow.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -27,9 +28,13 @@ void run_dropout(const KernelContext& context) {
 }  // namespace
 
 void add_view_kernels(KernelRegistry& registry) {
-  for (const std::string_view type : {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
+  for (const std::string_view type : {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
     registry.add(type, 1, plain_kernel(run_copy));
   }
+  registry.add("Identity", 1, [copy = plain_kernel(run_copy)](KernelSetup& setup) {
+    const ValueKind kind = setup.node().inputs[0]->type.kind;
+    return kind == ValueKind::Tensor ? copy(setup) : make_copy_kernel(kind);
+  });
   // Before opset 10 the mask has the type of the data.
   registry.add("Dropout", 1, plain_kernel(run_dropout), input_types(data_types(kFloats + kHalfFloats)));
   registry.add("Dropout", 10, plain_kernel(run_dropout));

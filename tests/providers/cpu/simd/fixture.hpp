@@ -26,7 +26,7 @@ class MicrokernelTest : public testing::TestWithParam<const Microkernels*> {
     const std::size_t size = (static_cast<std::size_t>(count) * sizeof(float) + page - 1) / page * page;
     void* mapping = mmap(nullptr, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mappings_.emplace_back(mapping, [length = size + page](void* start) { munmap(start, length); });
-    float* end = static_cast<float*>(mapping) + size / sizeof(float);
+    float* end = reinterpret_cast<float*>(static_cast<char*>(mapping) + size);
     mprotect(end, page, PROT_NONE);
     const std::span values(end - count, end);
     for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random_);

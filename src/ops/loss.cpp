@@ -1,0 +1,7 @@
+#include "ops/operators.hpp"
+
+namespace ferrule::detail {
+
+void add_loss_operators(OperatorTable& /*table*/) {}
+
+}  // namespace ferrule::detail

@@ -1,0 +1,7 @@
+#include "providers/cpu/kernels.hpp"
+
+namespace ferrule::detail::cpu {
+
+void add_resample_kernels(KernelRegistry& /*registry*/, const Microkernels& /*simd*/) {}
+
+}  // namespace ferrule::detail::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/provider_registry.hpp"
+
+namespace ferrule::detail {
+
+/// Rewrites the nodes that no provider accepts, subgraphs included, into standard nodes that may fare better:
+/// the same node on wider types between casts, or else its operator's expansion. Returns whether it changed
+/// anything.
+bool lower_declined_nodes(Graph& graph, const ProviderRegistry& providers, const WeightResolver& weights);
+
+}  // namespace ferrule::detail
