@@ -207,6 +207,8 @@ void bind(nb::module_& scope) {
   bind_session(scope);
   scope.def("inspect", inspect_model, "path"_a, "options"_a,
             "Describes a model, also one that cannot run here. The options are those of Session.");
+  scope.def(
+      "operators", [] { return to_report(operators()); }, "The built-in operators, by domain and type.");
 }
 
 }  // namespace

@@ -59,6 +59,12 @@ nb::object to_report(const ModelSummary& summary) {
                                        "refusal"_a = summary.refusal);
 }
 
+nb::object to_report(const OperatorInfo& info) {
+  return package_class("OperatorInfo")("domain"_a = info.domain, "type"_a = info.type, "since"_a = info.since,
+                                       "has_kernel"_a = info.has_kernel,
+                                       "has_expansion"_a = info.has_expansion);
+}
+
 nb::object to_report(const NodePlacement& placement) {
   return package_class("NodePlacement")("node"_a = placement.node, "op_type"_a = placement.op_type,
                                         "provider"_a = placement.provider, "declined"_a = placement.declined);

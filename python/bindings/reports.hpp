@@ -11,6 +11,7 @@ namespace ferrule::python {
 nb::object to_report(const ValueInfo& value);
 nb::object to_report(const ModelInfo& info);
 nb::object to_report(const ModelSummary& summary);
+nb::object to_report(const OperatorInfo& info);
 nb::object to_report(const NodePlacement& placement);
 nb::object to_report(const FallbackEvent& event);
 nb::object to_report(const StepInfo& step);

@@ -5,12 +5,13 @@ outputs = session.run({"image": pixels})
 """
 
 from ferrule._error import Error
-from ferrule._native import Cancellation, PreparedRun, Session, __version__, inspect
+from ferrule._native import Cancellation, PreparedRun, Session, __version__, inspect, operators
 from ferrule._reports import (
     FallbackEvent,
     ModelInfo,
     ModelSummary,
     NodePlacement,
+    OperatorInfo,
     StepEvent,
     StepInfo,
     ValueInfo,
@@ -26,6 +27,7 @@ __all__ = [
     "ModelInfo",
     "ModelSummary",
     "NodePlacement",
+    "OperatorInfo",
     "PreparedRun",
     "Require",
     "Session",
@@ -35,4 +37,5 @@ __all__ = [
     "ValueType",
     "__version__",
     "inspect",
+    "operators",
 ]

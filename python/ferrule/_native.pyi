@@ -6,7 +6,15 @@ from typing import Any, TypeAlias, TypedDict, final, type_check_only
 from numpy.typing import NDArray
 from typing_extensions import Unpack
 
-from ferrule._reports import FallbackEvent, ModelInfo, ModelSummary, NodePlacement, StepEvent, StepInfo
+from ferrule._reports import (
+    FallbackEvent,
+    ModelInfo,
+    ModelSummary,
+    NodePlacement,
+    OperatorInfo,
+    StepEvent,
+    StepInfo,
+)
 from ferrule._selection import Auto, Require
 
 __version__: str
@@ -87,3 +95,4 @@ class PreparedRun:
     ) -> None: ...
 
 def inspect(path: _Path, **options: Unpack[_Options]) -> ModelSummary: ...
+def operators() -> list[OperatorInfo]: ...

@@ -74,6 +74,21 @@ class ModelSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OperatorInfo:
+    """A built-in operator."""
+
+    domain: str
+    """The default domain is "ai.onnx"."""
+    type: str
+    since: int
+    """The earliest version of the domain in which it runs."""
+    has_kernel: bool
+    """The CPU has a kernel for it, for some types at least."""
+    has_expansion: bool
+    """It can be written in terms of other operators, which happens where no provider has a kernel."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class NodePlacement:
     """Where one node of the simplified graph runs."""
 

@@ -45,6 +45,11 @@ def test_shapes_explains_a_missing_picture(tmp_path: Path) -> None:
     assert done.stderr.startswith("error: cannot read a picture")
 
 
+def test_onnx_backend_runs_a_model_and_a_node() -> None:
+    lines = run_example("onnx_backend.py").stdout.splitlines()
+    assert lines == ["lengths: [ 5. 13.]", "transposed: [[3.0, 5.0], [4.0, 12.0]]"]
+
+
 def test_classify_photo_says_how_to_get_its_model(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     done = run_example("classify_photo.py", EXAMPLES / "shapes" / "sample.png", status=1)
