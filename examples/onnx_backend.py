@@ -16,7 +16,8 @@ model = onnx.parser.parse_model(
 points = np.array([[3, 4], [5, 12]], np.float32)
 
 prepared = ferrule.backend.prepare(model, "CPU")
-print("lengths:", prepared.run([points, np.zeros_like(points)])["length"])
+(lengths,) = prepared.run([points, np.zeros_like(points)])
+print("lengths:", lengths)
 
 (transposed,) = ferrule.backend.run_node(onnx.helper.make_node("Transpose", ["x"], ["y"]), [points])
 print("transposed:", transposed.tolist())

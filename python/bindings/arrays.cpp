@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <unordered_map>
@@ -24,8 +25,7 @@ PyArray_Descr* new_descr(DataType type) {
 
 bool is_native_to_numpy(DataType type) { return type <= DataType::Complex128; }
 
-DataType data_type(PyArrayObject* array) {
-  PyArray_Descr* descr = PyArray_DESCR(array);
+DataType data_type(PyArray_Descr* descr) {
   // Each dtype has a class of its own. Its name takes longer to get than a small model takes to run.
   static std::unordered_map<PyTypeObject*, DataType> known;
   if (const auto found = known.find(Py_TYPE(descr)); found != known.end()) return found->second;
@@ -38,6 +38,8 @@ DataType data_type(PyArrayObject* array) {
   }
   return known[Py_TYPE(descr)] = *type;
 }
+
+DataType data_type(PyArrayObject* array) { return data_type(PyArray_DESCR(array)); }
 
 Shape shape_of(PyArrayObject* array) {
   const std::size_t rank = PyArray_NDIM(array);
@@ -95,6 +97,30 @@ bool is_literal_of(DataType type, nb::handle object, std::size_t depth = kMaxRan
   return PyComplex_CheckExact(pointer) && is_complex;
 }
 
+// NumPy rounds a number that is too large for a narrow float to infinity. `literal` is one of `type`.
+void require_finite_stays_finite(DataType type, nb::handle literal) {
+  // Halfway between the largest value and the next power of two.
+  constexpr double kFloat16Overflow = 65520;
+  constexpr double kFloat32Overflow = 0x1.ffffffp127;
+  if (type != DataType::Float16 && type != DataType::Float32 && type != DataType::Complex64) return;
+  if (PyList_Check(literal.ptr()) || PyTuple_Check(literal.ptr())) {
+    for (const nb::handle item : literal) require_finite_stays_finite(type, item);
+    return;
+  }
+  const auto overflows = [&](double part) {
+    return std::isfinite(part) &&
+           std::abs(part) >= (type == DataType::Float16 ? kFloat16Overflow : kFloat32Overflow);
+  };
+  const Py_complex number = PyFloat_CheckExact(literal.ptr())
+                                ? Py_complex{PyFloat_AS_DOUBLE(literal.ptr()), 0}
+                                : PyComplex_AsCComplex(literal.ptr());
+  // An integer that no double can hold; NumPy refuses it next.
+  if (number.real == -1) PyErr_Clear();
+  if (!overflows(number.real) && !overflows(number.imag)) return;
+  throw Unconvertible(fmt::format("holds {}, which is too large for {}. If you mean infinity, pass math.inf.",
+                                  nb::repr(literal).c_str(), to_string(type)));
+}
+
 nb::object to_input_array(nb::handle object, DataType declared) {
   if (PyArray_Check(object.ptr())) return nb::borrow(object);
   if (PyArray_IsScalar(object.ptr(), Generic)) return array_from_any(object, nullptr);
@@ -102,6 +128,7 @@ nb::object to_input_array(nb::handle object, DataType declared) {
   // Not for the types of ml_dtypes, which wrap or give NaN in silence when a number is out of range.
   const bool takes_declared =
       declared != DataType::Undefined && is_native_to_numpy(declared) && is_literal_of(declared, object);
+  if (takes_declared) require_finite_stays_finite(declared, object);
   return array_from_any(object, takes_declared ? new_descr(declared) : nullptr);
 }
 
@@ -190,6 +217,11 @@ nb::handle numpy_dtype(DataType type) {
     dtype = nb::module_::import_("numpy").attr("dtype")(name).release();
   }
   return dtype;
+}
+
+DataType to_data_type(nb::handle dtype) {
+  const nb::object descr = nb::module_::import_("numpy").attr("dtype")(dtype);
+  return data_type(reinterpret_cast<PyArray_Descr*>(descr.ptr()));
 }
 
 bool is_viewable(DataType type) { return type != DataType::String && bit_width(type) >= 8; }

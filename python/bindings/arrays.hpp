@@ -23,6 +23,9 @@ void import_numpy();
 /// The `numpy.dtype` of a defined type. ml_dtypes is imported when one of its types is first needed.
 nb::handle numpy_dtype(DataType type);
 
+/// The type of whatever `numpy.dtype` takes.
+DataType to_data_type(nb::handle dtype);
+
 /// Whether arrays and tensors lay this type out alike. Strings and types narrower than a byte must be copied.
 bool is_viewable(DataType type);
 

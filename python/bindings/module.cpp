@@ -4,9 +4,11 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <memory>
 #include <span>
 
+#include "custom.hpp"
 #include "ferrule/ferrule.hpp"
 #include "options.hpp"
 #include "reports.hpp"
@@ -18,10 +20,22 @@ namespace {
 using namespace nb::literals;
 using Timeout = std::optional<double>;
 
-template <typename Work>
-auto without_gil(Work work) {
-  const nb::gil_scoped_release released;
-  return work();
+/// A session, with the Python functions that its custom operators borrow.
+struct LoadedSession : Session {
+  nb::object functions;
+};
+
+/// Shows the collector the functions of a `Holder`, since a kernel often refers to the owner of its session.
+template <typename Holder>
+nb::type_slots collectable() {
+  const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Holder>(self)->functions.ptr());
+    return 0;
+  };
+  static const std::array<PyType_Slot, 2> kSlots = {
+      {{Py_tp_traverse, reinterpret_cast<void*>(traverse)}, {}}};
+  return kSlots.data();
 }
 
 Session load(nb::handle model, const Options& options) {
@@ -30,25 +44,43 @@ Session load(nb::handle model, const Options& options) {
     if (PyObject_GetBuffer(model.ptr(), &buffer, PyBUF_SIMPLE) < 0) throw nb::python_error();
     const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> held(&buffer, PyBuffer_Release);
     const std::span bytes(static_cast<const std::byte*>(buffer.buf), static_cast<std::size_t>(buffer.len));
-    return without_gil([&] { return Session(bytes, options); });
+    return result_without_gil([&] { return Session(bytes, options); });
   }
   std::filesystem::path path;
-  if (nb::try_cast(model, path)) return without_gil([&] { return Session(path, options); });
+  if (nb::try_cast(model, path)) return result_without_gil([&] { return Session(path, options); });
   const auto* advice = nb::hasattr(model, "SerializeToString") ? ". Pass model.SerializeToString()." : "";
   throw nb::type_error(
       fmt::format("a model is a path or bytes, not {}{}", class_name(model), advice).c_str());
 }
 
-nb::dict run(const Session& session, nb::handle inputs, std::optional<std::vector<std::string>> outputs,
-             const Cancellation* cancellation, Timeout timeout, nb::handle on_step) {
-  RunOptions options = to_run_options(cancellation, timeout, on_step);
-  if (outputs) options.outputs = *std::move(outputs);
-  const BorrowedValues given = to_inputs(inputs, session.info());
-  return to_dict(without_gil([&] { return session.run(given.values, options); }));
+std::vector<std::string> to_output_names(nb::handle inputs, nb::handle outputs) {
+  std::vector<std::string> names;
+  if (outputs.is_none() ||
+      (!PyUnicode_Check(outputs.ptr()) && !is_mapping(outputs) && nb::try_cast(outputs, names)))
+    return names;
+  std::string message = fmt::format("outputs must be a list of names or None, not {}", class_name(outputs));
+  if (PyUnicode_Check(outputs.ptr())) {
+    message += fmt::format(". Write run(inputs, [{}]).", nb::repr(outputs).c_str());
+  } else if (is_mapping(outputs) && is_mapping(inputs)) {
+    message += ". To write into your own arrays, use run_into.";
+  } else if (is_mapping(outputs)) {
+    message =
+        "the inputs come first, unlike in ONNX Runtime. Write run(inputs) or run(inputs, ['name']); the "
+        "result is a dict of names to arrays.";
+  }
+  throw nb::type_error(message.c_str());
 }
 
-void run_into(const Session& session, nb::handle inputs, nb::handle outputs, const Cancellation* cancellation,
-              Timeout timeout, nb::handle on_step) {
+nb::dict run(const LoadedSession& session, nb::handle inputs, nb::handle outputs,
+             const Cancellation* cancellation, Timeout timeout, nb::handle on_step) {
+  RunOptions options = to_run_options(cancellation, timeout, on_step);
+  options.outputs = to_output_names(inputs, outputs);
+  const BorrowedValues given = to_inputs(inputs, session.info());
+  return to_dict(result_without_gil([&] { return session.run(given.values, options); }));
+}
+
+void run_into(const LoadedSession& session, nb::handle inputs, nb::handle outputs,
+              const Cancellation* cancellation, Timeout timeout, nb::handle on_step) {
   const RunOptions options = to_run_options(cancellation, timeout, on_step);
   const BorrowedValues given = to_inputs(inputs, session.info());
   const BorrowedValues buffers = to_output_buffers(outputs);
@@ -59,8 +91,9 @@ void run_into(const Session& session, nb::handle inputs, nb::handle outputs, con
 /// A `PreparedRun` with an array for each of its buffers.
 class PreparedArrays {
  public:
-  explicit PreparedArrays(const Session& session)
-      : prepared_(without_gil([&] { return session.prepare(); })),
+  explicit PreparedArrays(const LoadedSession& session)
+      : functions(session.functions),
+        prepared_(result_without_gil([&] { return session.prepare(); })),
         inputs_(prepared_.inputs()),
         outputs_(prepared_.outputs()) {}
 
@@ -78,6 +111,9 @@ class PreparedArrays {
     return fmt::format("<ferrule.PreparedRun ({}) -> ({})>", describe(prepared_.inputs()),
                        describe(prepared_.outputs()));
   }
+
+  /// Those of the session, which this may outlive.
+  nb::object functions;
 
  private:
   struct Arrays {
@@ -113,53 +149,56 @@ std::string describe(const std::vector<ValueInfo>& values) {
   return printable(text);
 }
 
-std::string repr(const Session& session) {
+std::string repr(const LoadedSession& session) {
   return fmt::format("<ferrule.Session ({}) -> ({}) on {}>", describe(session.info().inputs),
                      describe(session.info().outputs), session.provider());
 }
 
 void bind_session(nb::module_& scope) {
-  nb::class_<Session>(scope, "Session", nb::is_final(), nb::is_weak_referenceable(),
-                      "A loaded model. Any number of threads may run it at once.")
+  nb::class_<LoadedSession>(scope, "Session", nb::is_final(), collectable<LoadedSession>(),
+                            nb::is_weak_referenceable(),
+                            "A loaded model. Any number of threads may run it at once.")
       .def(
           "__init__",
-          [](Session* self, nb::handle model, const nb::kwargs& options) {
-            new (self) Session(load(model, to_options(options)));
+          [](LoadedSession* self, nb::handle model, const nb::kwargs& keywords) {
+            const SessionOptions options = to_options(keywords);
+            new (self) LoadedSession{load(model, options), options.functions};
           },
           "model"_a, "options"_a,
           "Loads a model from a path or from bytes. The options are providers, intra_threads,\n"
-          "dimension_overrides, optimize, profiling, external_data_folders and cpu.")
-      .def("run", run, "inputs"_a, "outputs"_a = nb::none(), nb::kw_only(), "cancellation"_a = nb::none(),
-           "timeout"_a = nb::none(), "on_step"_a = nb::none(),
-           "Returns a dict of the named outputs, or of all, in the model's order. The cancellation and the\n"
-           "timeout, in seconds, are checked before every step. on_step is called with each StepEvent.")
+          "dimension_overrides, optimize, profiling, external_data_folders, cpu and custom_operators.")
+      .def("run", run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
+           "cancellation"_a = nb::none(), "timeout"_a = nb::none(), "on_step"_a = nb::none(),
+           "Returns a dict of the named outputs or, for None or an empty list, of all in the model's order.\n"
+           "The cancellation and the timeout, in seconds, are checked before every step. on_step is called\n"
+           "with each StepEvent.")
       .def("run_into", run_into, "inputs"_a, "outputs"_a, nb::kw_only(), "cancellation"_a = nb::none(),
            "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "Writes the named outputs into the caller's arrays. Every one is checked before any is written.")
       .def(
-          "prepare", [](const Session& self) { return PreparedArrays(self); },
+          "prepare", [](const LoadedSession& self) { return PreparedArrays(self); },
           "Persistent buffers for a model whose shapes are all fixed and positive.")
       .def("end_profiling", &Session::end_profiling, nb::call_guard<nb::gil_scoped_release>(),
            "Stops the recording that the profiling option began, writes a Chrome trace and returns its path.")
       .def_prop_ro(
-          "info", [](const Session& self) { return to_report(self.info()); },
+          "info", [](const LoadedSession& self) { return to_report(self.info()); },
           "The model's inputs, outputs, opsets and metadata.")
       .def_prop_ro("provider", &Session::provider, "The first provider of the selection that started.")
       .def_prop_ro("intra_threads", &Session::intra_threads, "The number of threads that a run may use.")
       .def_prop_ro(
-          "placement", [](const Session& self) { return to_report(self.placement()); },
+          "placement", [](const LoadedSession& self) { return to_report(self.placement()); },
           "Where each node runs, and why other providers declined it.")
       .def_prop_ro(
-          "steps", [](const Session& self) { return to_report(self.steps()); },
+          "steps", [](const LoadedSession& self) { return to_report(self.steps()); },
           "The steps of the program, after fusion.")
       .def_prop_ro(
-          "fallback_events", [](const Session& self) { return to_report(self.fallback_events()); },
+          "fallback_events", [](const LoadedSession& self) { return to_report(self.fallback_events()); },
           "The providers that were selected and then lost.")
       .def("__repr__", repr);
 }
 
 void bind_prepared_run(nb::module_& scope) {
-  nb::class_<PreparedArrays>(scope, "PreparedRun", nb::is_final(),
+  nb::class_<PreparedArrays>(scope, "PreparedRun", nb::is_final(), collectable<PreparedArrays>(),
                              "Buffers for repeated runs at fixed shapes. It serves one thread at a time.")
       .def_prop_ro("inputs", &PreparedArrays::inputs,
                    "Arrays to fill, as in inputs['x'][...] = x. They start as zeros and keep their values.")
@@ -182,17 +221,16 @@ void bind_cancellation(nb::module_& scope) {
 }
 
 nb::object inspect_model(const std::filesystem::path& path, const nb::kwargs& keywords) {
-  const Options options = to_options(keywords);
-  return to_report(without_gil([&] { return inspect(path, options); }));
+  const SessionOptions options = to_options(keywords);
+  return to_report(result_without_gil([&] { return inspect(path, options); }));
 }
 
 void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const nb::object type = package_class("Error");
-    const nb::object raised = type(std::string(to_string(error.code())), std::string(error.what()));
-    PyErr_SetObject(type.ptr(), raised.ptr());
+    const nb::object raised = to_exception(error);
+    PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }
 }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <span>
 
+#include "custom.hpp"
 #include "ferrule/error.hpp"
 #include "reports.hpp"
 
@@ -45,7 +46,7 @@ void assign_all(const nb::dict& values, std::span<const Keyword<Target>> keyword
   }
 }
 
-bool assign_providers(nb::handle value, Options& options) {
+bool assign_providers(nb::handle value, SessionOptions& options) {
   if (nb::isinstance(value, package_class("Require"))) {
     std::string name;
     if (!nb::try_cast(value.attr("provider"), name)) return false;
@@ -60,7 +61,7 @@ bool assign_providers(nb::handle value, Options& options) {
   return true;
 }
 
-bool assign_profiling(nb::handle value, Options& options) {
+bool assign_profiling(nb::handle value, SessionOptions& options) {
   std::filesystem::path prefix;
   if (!nb::try_cast(value, prefix)) return false;
   options.profiling = prefix.string();
@@ -72,18 +73,27 @@ constexpr Keyword<CpuOptions> kCpuKeywords[] = {
      [](nb::handle value, CpuOptions& cpu) { return nb::try_cast(value, cpu.max_isa); }},
 };
 
-bool assign_cpu(nb::handle value, Options& options) {
+bool assign_cpu(nb::handle value, SessionOptions& options) {
   if (!is_mapping(value)) return false;
   assign_all<CpuOptions>(copy_to_dict(value), kCpuKeywords, "cpu option", options.cpu);
   return true;
 }
 
+bool assign_custom_operators(nb::handle value, SessionOptions& options) {
+  if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) return false;
+  for (const nb::handle item : nb::tuple(value)) {
+    if (!nb::isinstance(item, package_class("CustomOperator"))) return false;
+    options.custom_operators.push_back(to_custom_operator(item, options.functions));
+  }
+  return true;
+}
+
 template <auto Member>
-bool assign_member(nb::handle value, Options& options) {
+bool assign_member(nb::handle value, SessionOptions& options) {
   return nb::try_cast(value, options.*Member);
 }
 
-constexpr Keyword<Options> kKeywords[] = {
+constexpr Keyword<SessionOptions> kKeywords[] = {
     {"providers", "ferrule.Require('name') or ferrule.Auto(['name', ...])", assign_providers},
     {"intra_threads", "an integer that fits 32 bits", assign_member<&Options::intra_threads>},
     {"dimension_overrides", "a dict of names to integers", assign_member<&Options::dimension_overrides>},
@@ -91,6 +101,7 @@ constexpr Keyword<Options> kKeywords[] = {
     {"profiling", "the start of a file's path", assign_profiling},
     {"external_data_folders", "a list of paths", assign_member<&Options::external_data_folders>},
     {"cpu", "a dict of its options", assign_cpu},
+    {"custom_operators", "a list of ferrule.CustomOperator", assign_custom_operators},
 };
 
 std::chrono::steady_clock::time_point deadline_after(double seconds) {
@@ -105,9 +116,9 @@ std::chrono::steady_clock::time_point deadline_after(double seconds) {
 
 }  // namespace
 
-Options to_options(const nb::kwargs& keywords) {
-  Options options;
-  assign_all<Options>(keywords, kKeywords, "option", options);
+SessionOptions to_options(const nb::kwargs& keywords) {
+  SessionOptions options;
+  assign_all<SessionOptions>(keywords, kKeywords, "option", options);
   return options;
 }
 

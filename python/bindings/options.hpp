@@ -8,8 +8,13 @@
 
 namespace ferrule::python {
 
+/// Options, with the Python functions that their custom operators borrow.
+struct SessionOptions : Options {
+  nb::list functions;
+};
+
 /// An unknown name, or a value of the wrong type, is a `TypeError`. None stands for the default.
-Options to_options(const nb::kwargs& keywords);
+SessionOptions to_options(const nb::kwargs& keywords);
 
 /// `timeout` is in seconds from now. `on_step` is None or a callable, which must outlive the result.
 RunOptions to_run_options(const Cancellation* cancellation, std::optional<double> timeout,

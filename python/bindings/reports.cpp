@@ -31,11 +31,17 @@ nb::dict fields_of(const ValueType& type) {
   fields["dtype"] = nb::none();
   fields["item"] = nb::none();
   if (type.dtype != DataType::Undefined) fields["dtype"] = numpy_dtype(type.dtype);
-  if (!type.item.empty()) fields["item"] = package_class("ValueType")(**fields_of(type.item.front()));
+  if (!type.item.empty()) fields["item"] = to_report(type.item.front());
   return fields;
 }
 
 }  // namespace
+
+nb::object to_exception(const Error& error) {
+  return package_class("Error")(std::string(to_string(error.code())), std::string(error.what()));
+}
+
+nb::object to_report(const ValueType& type) { return package_class("ValueType")(**fields_of(type)); }
 
 nb::object to_report(const ValueInfo& value) {
   return package_class("ValueInfo")("name"_a = value.name, **fields_of(value));

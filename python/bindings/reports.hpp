@@ -3,11 +3,16 @@
 
 #include <vector>
 
+#include "ferrule/error.hpp"
 #include "ferrule/report.hpp"
 #include "objects.hpp"
 
 namespace ferrule::python {
 
+/// A `ferrule.Error`.
+nb::object to_exception(const Error& error);
+
+nb::object to_report(const ValueType& type);
 nb::object to_report(const ValueInfo& value);
 nb::object to_report(const ModelInfo& info);
 nb::object to_report(const ModelSummary& summary);

@@ -4,6 +4,7 @@ session = ferrule.Session("model.onnx")
 outputs = session.run({"image": pixels})
 """
 
+from ferrule._custom import CustomOperator
 from ferrule._error import Error
 from ferrule._native import Cancellation, PreparedRun, Session, __version__, inspect, operators
 from ferrule._reports import (
@@ -22,6 +23,7 @@ from ferrule._selection import Auto, Require
 __all__ = [
     "Auto",
     "Cancellation",
+    "CustomOperator",
     "Error",
     "FallbackEvent",
     "ModelInfo",

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypedDict, final, type_check_only
 from numpy.typing import NDArray
 from typing_extensions import Unpack
 
+from ferrule._custom import CustomOperator
 from ferrule._reports import (
     FallbackEvent,
     ModelInfo,
@@ -34,6 +35,7 @@ class _Options(TypedDict, total=False):
     profiling: _Path | None
     external_data_folders: Sequence[_Path] | None
     cpu: _CpuOptions | None
+    custom_operators: Sequence[CustomOperator] | None
 
 @final
 class Cancellation:

@@ -8,14 +8,14 @@ import numpy as np
 
 @dataclass(frozen=True, kw_only=True)
 class ValueType:
-    """The declared type of an input or output."""
+    """The type of an input or output, of a model or of a custom operator."""
 
-    kind: Literal["tensor", "sequence", "map", "optional"]
+    kind: Literal["tensor", "sequence", "map", "optional"] = "tensor"
     dtype: np.dtype[Any] | None
     """The element type of a tensor or the key type of a map. Strings are `object`."""
     shape: tuple[int | str | None, ...] | None
     """None if the rank is unknown. A dimension is a size, a symbol, or None if it is unknown."""
-    item: "ValueType | None"
+    item: "ValueType | None" = None
     """The type of the items of a sequence, map or optional."""
 
 

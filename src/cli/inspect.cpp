@@ -71,6 +71,7 @@ std::string shortened(const std::string& text) {
 }
 
 std::string flops_text(const ModelSummary& summary) {
+  if (!summary.flops && summary.refusal) return "unknown; the model cannot run here";
   if (!summary.flops) return "unknown; it depends on sizes that the model leaves open";
   if (summary.open_dimensions.empty()) return format_count(*summary.flops);
   return fmt::format("{}, taking {} as 1", format_count(*summary.flops),

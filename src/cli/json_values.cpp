@@ -150,18 +150,48 @@ Json tensor_to_json(const Tensor& tensor, std::size_t axis, std::size_t& next) {
   return items;
 }
 
+// `read` is the text up to and including the byte at which the parser stopped.
+std::string_view syntax_advice(std::string_view read, std::string_view message) {
+  const bool is_utf16 = read.starts_with('\xff') || read.starts_with('\xfe') || read.ends_with('\0');
+  if (is_utf16 || message.find("ill-formed UTF-8") != std::string_view::npos)
+    return "\nSave the file as UTF-8.";
+  // Python's json module writes these two words bare. The parser's message ends with what it last read.
+  if (message.ends_with("N'") || message.ends_with("I'"))
+    return "\nPut \"NaN\", \"Infinity\" and \"-Infinity\" in quotes.";
+  if (!read.ends_with(']') && !read.ends_with('}')) return "";
+  read.remove_suffix(1);
+  return read.substr(0, read.find_last_not_of(" \t\r\n") + 1).ends_with(',')
+             ? "\nRemove the comma after the last item."
+             : "";
+}
+
+[[noreturn]] void refuse_syntax(std::string_view read, std::string_view message) {
+  refuse("it is not valid JSON: {}{}", printable(message.substr(message.find("] ") + 2)),
+         syntax_advice(read, message));
+}
+
+bool takes_object(const ValueType& type) {
+  if (type.kind == ValueKind::Optional) return takes_object(type.item.at(0));
+  return type.kind == ValueKind::Map || type.dtype == DataType::Complex64 ||
+         type.dtype == DataType::Complex128;
+}
+
 }  // namespace
 
 Value parse_json_value(std::string_view text, const ValueType& type) {
   Json json;
   try {
     json = Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    refuse_syntax(text.substr(0, error.byte), error.what());
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    // Python's json module writes these two words bare. The parser's message ends with what it last read.
-    const bool is_bare_word = message.ends_with("N'") || message.ends_with("I'");
-    refuse("it is not JSON in UTF-8: {}{}", printable(message.substr(message.find("] ") + 2)),
-           is_bare_word ? "\nPut \"NaN\", \"Infinity\" and \"-Infinity\" in quotes." : "");
+    refuse_syntax("", error.what());
+  }
+  if (json.is_object() && !json.empty() && !takes_object(type)) {
+    refuse(
+        "it is an object, but the model takes {}.\nA file holds the value of one input: drop the wrapper "
+        "{{\"{}\": ...}}.",
+        to_string(type), printable(json.begin().key()));
   }
   return to_value(json, type, "");
 }

@@ -142,7 +142,12 @@ int report_wrong_call(const CLI::App& app, const CLI::ParseError& error, bool js
   const auto advice = chosen.empty()
                           ? "The commands are run, inspect, explain and bench. See `ferrule --help`."
                           : fmt::format("See `ferrule {} --help`.", chosen.front()->get_name());
-  print_error("usage", fmt::format("{}\n{}", printable(error.what()), advice), json);
+  const Words unused = app.remaining();
+  const auto word =
+      std::ranges::find_if(unused, [](const std::string& text) { return !text.starts_with('-'); });
+  const std::string problem =
+      chosen.empty() && word != unused.end() ? fmt::format("there is no command '{}'", *word) : error.what();
+  print_error("usage", fmt::format("{}\n{}", printable(problem), advice), json);
   return kWrongCall;
 }
 

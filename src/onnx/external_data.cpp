@@ -27,7 +27,13 @@ std::optional<fs::path> real_path(const fs::path& path) {
 fs::path pinned(const fs::path& folder) {
   std::error_code error;
   const fs::path absolute = fs::absolute(folder.empty() ? "." : folder, error);
-  return error ? folder : absolute;
+  if (error) return folder;
+  // Not `lexically_normal`: after a link, ".." does not undo the part before it.
+  fs::path plain;
+  for (const fs::path& part : absolute) {
+    if (!part.empty() && part != ".") plain /= part;
+  }
+  return plain;
 }
 
 bool lies_in_any(const fs::path& file, const std::vector<fs::path>& folders) {

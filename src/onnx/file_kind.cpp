@@ -31,6 +31,10 @@ constexpr Format kFormats[] = {
     {0, "GGUF", "a GGUF file, made for llama.cpp, not ONNX. Use an ONNX export of the same model."},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model, not ONNX. Convert it, for example with tf2onnx."},
     {0, "\x93NUMPY", "a NumPy array, not a model. Pass the .onnx file as the model, and this as an input."},
+    {0, "\xff\xd8\xff",
+     "a JPEG image, not a model. Pass the .onnx file as the model, and the decoded pixels as an input."},
+    {0, "\x89PNG",
+     "a PNG image, not a model. Pass the .onnx file as the model, and the decoded pixels as an input."},
     {0, "\x1f\x8b", "compressed with gzip. Unpack it first."},
 };
 

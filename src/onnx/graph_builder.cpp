@@ -29,6 +29,7 @@ constexpr std::int64_t kIdentityOpset = 16;
 struct ModelContext {
   const ModelProto& model;
   const WeightResolver& weights;
+  const CustomTable& custom;
   FunctionLibrary functions;
   InliningBudget budget{};
   NodeNames names{};
@@ -110,7 +111,9 @@ class GraphBuilder {
   void add_inputs_and_initializers(const GraphProto& proto, const Body& body, ModelInfo* info);
   void add_nodes(std::span<const NodeProto> nodes, const Body& body, const EdgesByName& given_outputs = {});
   void add_node(const NodeProto& proto, const Body& body, std::string name);
-  void add_operator(const NodeProto& proto, const Body& body, NodeSpec spec, std::vector<Edge*> outputs);
+  std::shared_ptr<const CustomOperator> custom_operator_for(const NodeProto& proto, const Site& site,
+                                                            std::string_view name) const;
+  Node* add_operator(const NodeProto& proto, const Body& body, NodeSpec spec, std::vector<Edge*> outputs);
   void inline_call(const Call& call, const Body& caller, const NodeSpec& spec,
                    std::span<Edge* const> outputs);
   void add_identity(Edge* from, Edge* to, const Body& body);
@@ -205,7 +208,9 @@ void GraphBuilder::add_node(const NodeProto& proto, const Body& body, std::strin
                 .domain = std::string(proto.domain),
                 .name = std::move(name)};
   std::vector<Edge*> outputs = find_all(proto.outputs, body, proto, spec.name);
-  if (const FunctionProto* function = context_.functions.find(proto)) {
+  if (auto custom = custom_operator_for(proto, body.site, spec.name)) {
+    mark_custom(*add_operator(proto, body, std::move(spec), std::move(outputs)), std::move(custom));
+  } else if (const FunctionProto* function = context_.functions.find(proto)) {
     inline_call(calls_.emplace_back(Call{*function, proto, body.site}), body, spec, outputs);
   } else if (proto.op_type == "Constant" && proto.domain.empty()) {
     Weight value = constant_value(proto, body.site, spec.name);
@@ -215,8 +220,21 @@ void GraphBuilder::add_node(const NodeProto& proto, const Body& body, std::strin
   }
 }
 
-void GraphBuilder::add_operator(const NodeProto& proto, const Body& body, NodeSpec spec,
-                                std::vector<Edge*> outputs) {
+std::shared_ptr<const CustomOperator> GraphBuilder::custom_operator_for(const NodeProto& proto,
+                                                                        const Site& site,
+                                                                        std::string_view name) const {
+  const CustomTable& table = context_.custom;
+  const std::optional<std::int64_t> earliest = table.earliest_since_version(proto.op_type, proto.domain);
+  if (!earliest) return nullptr;
+  if (const auto* op = table.lookup(proto.op_type, proto.domain, opset_of(proto, site, name))) return *op;
+  // If nothing else could serve the node, it gets one that is too new, and is declined for that reason.
+  const bool has_other_meaning =
+      proto.domain.empty() || proto.domain == kMlDomain || context_.functions.find(proto) != nullptr;
+  return has_other_meaning ? nullptr : *table.lookup(proto.op_type, proto.domain, *earliest);
+}
+
+Node* GraphBuilder::add_operator(const NodeProto& proto, const Body& body, NodeSpec spec,
+                                 std::vector<Edge*> outputs) {
   spec.opset = opset_of(proto, body.site, spec.name);
   std::vector<std::pair<std::string_view, BoundAttribute>> graphs;
   for (const AttributeProto& attribute : proto.attributes) {
@@ -240,6 +258,7 @@ void GraphBuilder::add_operator(const NodeProto& proto, const Body& body, NodeSp
   Node* node = graph_.add_node(std::move(spec), std::move(outputs));
   context_.names.add(node, !proto.name.empty() && body.prefix.empty());
   if (!graphs.empty()) hosts_.push_back({node, body, std::move(graphs)});
+  return node;
 }
 
 void GraphBuilder::inline_call(const Call& call, const Body& caller, const NodeSpec& spec,
@@ -314,8 +333,9 @@ std::int64_t GraphBuilder::opset_of(const NodeProto& proto, const Site& site, st
 
 }  // namespace
 
-std::unique_ptr<Graph> build_graph(const ModelProto& model, const WeightResolver& weights, ModelInfo& info) {
-  ModelContext context{model, weights, FunctionLibrary(model.functions)};
+std::unique_ptr<Graph> build_graph(const ModelProto& model, const WeightResolver& weights,
+                                   const CustomTable& custom, ModelInfo& info) {
+  ModelContext context{model, weights, custom, FunctionLibrary(model.functions)};
   auto graph = std::make_unique<Graph>();
   Frame frame(*graph);
   Scope scope(frame, nullptr);

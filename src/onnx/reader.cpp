@@ -31,14 +31,15 @@ ModelProto parse_or_identify(Bytes bytes, TensorReader& tensors) {
 
 /// `path` is empty, and `file` null, for a model given as bytes.
 Model read(Bytes bytes, const fs::path& path, std::shared_ptr<const MappedFile> file,
-           std::span<const fs::path> data_folders) {
+           const Options& options) {
+  const CustomTable custom(options.custom_operators);
   try {
     Model model;
-    model.weights = std::make_unique<ExternalDataResolver>(path, data_folders);
+    model.weights = std::make_unique<ExternalDataResolver>(path, options.external_data_folders);
     TensorReader tensors(std::move(file), *model.weights);
     const ModelProto proto = parse_or_identify(bytes, tensors);
     model.info = proto.info;
-    model.graph = build_graph(proto, *model.weights, model.info);
+    model.graph = build_graph(proto, *model.weights, custom, model.info);
     return model;
   } catch (const Error& error) {
     fail(error.code(), "cannot load {}: {}", path.empty() ? "the model" : quote(path.string()), error.what());
@@ -62,14 +63,14 @@ Model read(Bytes bytes, const fs::path& path, std::shared_ptr<const MappedFile> 
 
 }  // namespace
 
-Model read_model(const fs::path& path, std::span<const fs::path> data_folders) {
+Model read_model(const fs::path& path, const Options& options) {
   if (std::error_code error; fs::is_directory(path, error)) throw_folder(path);
   const auto file = std::make_shared<const MappedFile>(path);
-  return read(file->bytes(), path, file, data_folders);
+  return read(file->bytes(), path, file, options);
 }
 
-Model read_model(std::span<const std::byte> bytes, std::span<const fs::path> data_folders) {
-  return read(bytes, {}, nullptr, data_folders);
+Model read_model(std::span<const std::byte> bytes, const Options& options) {
+  return read(bytes, {}, nullptr, options);
 }
 
 }  // namespace ferrule::detail

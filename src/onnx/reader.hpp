@@ -5,15 +5,17 @@
 #include <filesystem>
 #include <span>
 
+#include "ferrule/options.hpp"
 #include "ir/model.hpp"
 
 namespace ferrule::detail {
 
 /// Maps and reads a model. Its graph is valid, its local functions are inlined, and `Constant` nodes have
-/// become weights. External data is not opened until a weight is loaded.
-Model read_model(const std::filesystem::path& path, std::span<const std::filesystem::path> data_folders = {});
+/// become weights. External data is not opened until a weight is loaded. Nodes that call one of the
+/// custom operators in `options` are marked, and take precedence over functions.
+Model read_model(const std::filesystem::path& path, const Options& options = {});
 
 /// The same for bytes, which must outlive the model's weights.
-Model read_model(std::span<const std::byte> bytes, std::span<const std::filesystem::path> data_folders = {});
+Model read_model(std::span<const std::byte> bytes, const Options& options = {});
 
 }  // namespace ferrule::detail

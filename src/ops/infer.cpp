@@ -5,6 +5,7 @@
 #include "base/tensor_access.hpp"
 #include "ir/shape_context.hpp"
 #include "ops/control_flow.hpp"
+#include "ops/custom.hpp"
 #include "ops/expansion.hpp"
 #include "ops/operators.hpp"
 
@@ -12,6 +13,7 @@ namespace ferrule::detail {
 namespace {
 
 const Operator* find_operator(const Node& node) {
+  if (node.custom) return custom_decline_reason(node) ? nullptr : &custom_operator_row();
   const Operator* op = builtin_operators().lookup(node.op_type, node.domain, node.opset);
   if (op == nullptr) return nullptr;
   const bool understood =

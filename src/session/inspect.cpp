@@ -23,7 +23,8 @@ void count_parts(const Graph& graph, ModelSummary& summary) {
     summary.weight_bytes += byte_size(edge->weight->dtype, count);
   }
   for (const Node* node : graph.nodes()) {
-    ++summary.operators[node->domain.empty() ? node->op_type : node->domain + "::" + node->op_type];
+    const bool is_standard = canonical_domain(node->domain).empty();
+    ++summary.operators[is_standard ? node->op_type : node->domain + "::" + node->op_type];
     for (const Subgraph& subgraph : node->subgraphs) count_parts(*subgraph.graph, summary);
   }
 }
@@ -71,7 +72,7 @@ std::vector<OperatorInfo> operators() {
 }
 
 ModelSummary inspect(const std::filesystem::path& path, const Options& options) {
-  detail::Model model = detail::read_model(path, options.external_data_folders);
+  detail::Model model = detail::read_model(path, options);
   ModelSummary summary;
   summary.info = model.info;
   detail::count_parts(*model.graph, summary);

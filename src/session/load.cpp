@@ -24,6 +24,19 @@ void with_pass_context(const Model& model, const Options& options, const Provide
   body({.weights = *model.weights, .evaluator = evaluator, .targets = targets});
 }
 
+void require_no_fault(const Graph& graph, const Options& options) {
+  for (const Node* node : graph.sorted_nodes()) {
+    if (!node->fault) continue;
+    std::string_view advice = "No input can make this node run. Check how the model was exported.";
+    if (!options.dimension_overrides.empty())
+      advice = "Check that the sizes in dimension_overrides suit the model.";
+    if (node->custom)
+      advice =
+          "Check that the custom operator suits this node, and that its shape rule allows for open sizes.";
+    fail(node->fault->code(), "{}.\n{}", node->fault->what(), advice);
+  }
+}
+
 }  // namespace
 
 void simplify_model(Model& model, const Options& options, const ProviderRegistry& providers) {
@@ -41,12 +54,7 @@ void simplify_model(Model& model, const Options& options, const ProviderRegistry
 std::vector<NodePlacement> assign_model(Model& model, const Options& options,
                                         const ProviderRegistry& providers) {
   std::vector<NodePlacement> placement = place_nodes(*model.graph, providers);
-  if (const Error* fault = first_fault(*model.graph)) {
-    fail(fault->code(), "{}.\n{}", fault->what(),
-         options.dimension_overrides.empty()
-             ? "No input can make this node run. Check how the model was exported."
-             : "Check that the sizes in dimension_overrides suit the model.");
-  }
+  require_no_fault(*model.graph, options);
   refine_outputs(model);
   if (!options.optimize) return placement;
   with_pass_context(model, options, providers, [&](PassContext context) {

@@ -35,6 +35,14 @@ constexpr auto kKnownProviders = std::to_array<KnownProvider>({
     {"onnxruntime", "ONNX Runtime"},
 });
 
+std::string provider_names(bool in_this_build) {
+  std::vector<std::string_view> names;
+  for (const KnownProvider& known : kKnownProviders) {
+    if ((known.start != nullptr) == in_this_build) names.push_back(known.name);
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
 std::vector<const KnownProvider*> look_up(std::span<const ProviderChoice> choices) {
   if (choices.empty())
     fail(ErrorCode::InvalidArgument, "providers is empty. Name at least one, such as 'cpu'.");
@@ -43,9 +51,8 @@ std::vector<const KnownProvider*> look_up(std::span<const ProviderChoice> choice
     const auto* known =
         std::ranges::find(kKnownProviders, normalized_name(choice.name), &KnownProvider::name);
     if (known == kKnownProviders.end()) {
-      fail(ErrorCode::InvalidArgument, "there is no provider named {}. The names are: {}.",
-           quote(choice.name),
-           fmt::join(kKnownProviders | std::views::transform(&KnownProvider::name), ", "));
+      fail(ErrorCode::InvalidArgument, "there is no provider named {}. This build has: {}. It lacks: {}.",
+           quote(choice.name), provider_names(true), provider_names(false));
     }
     if (std::ranges::count(found, known) > 0) {
       fail(ErrorCode::InvalidArgument, "providers lists {} twice", known->display_name);

@@ -37,6 +37,18 @@ auto reporting_memory(const Body& body) {
   }
 }
 
+/// Inputs may give a named dimension different sizes, but if the run then fails, that is the likely reason.
+template <typename Body>
+void noting_disagreements(const Signature& signature, std::span<const Value* const> inputs,
+                          const Body& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::InvalidArgument) throw;
+    fail(error.code(), "{}{}", error.what(), signature.describe_disagreements(inputs));
+  }
+}
+
 bool has_odd_bools(const Value& value) {
   if (!value.is_tensor()) return std::ranges::any_of(value.items(), has_odd_bools);
   const Tensor& tensor = value.tensor();
@@ -144,9 +156,8 @@ namespace {
 
 template <typename Source>
 std::shared_ptr<SessionState> load(const Source& source, const Options& options) {
-  return reporting_memory([&] {
-    return std::make_shared<SessionState>(read_model(source, options.external_data_folders), options);
-  });
+  return reporting_memory(
+      [&] { return std::make_shared<SessionState>(read_model(source, options), options); });
 }
 
 /// Adds an entry to `results` for each wanted output, and points `outputs` at them.
@@ -212,7 +223,8 @@ NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) c
       state_->signature->bind_inputs(inputs, caller.inputs);
       caller.normalize_inputs();
       detail::request_outputs(*state_->signature, options, results, caller.outputs);
-      caller.executor.run(caller.inputs, caller.outputs, effective);
+      detail::noting_disagreements(*state_->signature, caller.inputs,
+                                   [&] { caller.executor.run(caller.inputs, caller.outputs, effective); });
     });
     detail::unshare(inputs, results);
   });
@@ -234,7 +246,9 @@ void Session::run_into(const NamedValues& inputs, const NamedValues& outputs,
       const auto check = [&](std::size_t index, const Value& result) {
         signature.check_buffer(index, caller.buffers[index]->tensor(), result);
       };
-      caller.executor.run_into(caller.inputs, caller.buffers, check, effective);
+      detail::noting_disagreements(signature, caller.inputs, [&] {
+        caller.executor.run_into(caller.inputs, caller.buffers, check, effective);
+      });
     });
   });
 }

@@ -23,8 +23,7 @@ void apply_overrides(ModelInfo& info, const std::map<std::string, std::int64_t>&
       for (Dimension& dim : *value.shape) {
         if (dim.symbol.empty()) continue;
         symbols.insert(dim.symbol);
-        if (const auto size = overrides.find(dim.symbol); size != overrides.end())
-          dim = {.size = size->second};
+        if (const auto size = overrides.find(dim.symbol); size != overrides.end()) dim.size = size->second;
       }
     }
   }
@@ -121,8 +120,25 @@ std::string describe_misfit(const Value& value, const ValueType& declared) {
                      describe_misfit(*misfit, declared.item[0]));
 }
 
-[[noreturn]] void throw_mismatch(const Value& value, const ValueInfo& declared) {
+std::string override_notes(const Shape& shape, const ValueType& declared) {
+  std::string notes;
+  if (!declared.shape || declared.shape->size() != shape.rank()) return notes;
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    const auto& [size, symbol] = (*declared.shape)[axis];
+    if (!size || symbol.empty() || *size == shape[axis]) continue;
+    notes += fmt::format(" Dimension {} is {}, which dimension_overrides fixes to {}.", axis, quote(symbol),
+                         *size);
+  }
+  return notes;
+}
+
+[[noreturn]] void throw_mismatch(const Value& value, const ValueInfo& declared, bool has_default) {
   const std::string takes = fmt::format("but the model takes {}", to_string(declared));
+  if (value.kind() == ValueKind::Optional && value.items().empty()) {
+    fail(ErrorCode::InvalidArgument, "input {} is none, {}, which is not optional.\n{}.",
+         quote(declared.name), takes,
+         has_default ? "Leave it out to use its default" : "Give it a value of that type");
+  }
   if (!value.is_tensor() || declared.kind != ValueKind::Tensor) {
     fail(ErrorCode::InvalidArgument, "input {} is {}, {}.", quote(declared.name),
          describe_misfit(value, declared), takes);
@@ -134,7 +150,8 @@ std::string describe_misfit(const Value& value, const ValueType& declared) {
     steps.push_back(shape_advice(tensor.shape(), *declared.shape));
   std::string advice = fmt::format("{}", fmt::join(steps, " and "));
   advice[0] = static_cast<char>(advice[0] - 'a' + 'A');
-  fail(ErrorCode::InvalidArgument, "input {} is {}, {}.\n{}.", quote(declared.name), tensor, takes, advice);
+  fail(ErrorCode::InvalidArgument, "input {} is {}, {}.\n{}.{}", quote(declared.name), tensor, takes, advice,
+       override_notes(tensor.shape(), declared));
 }
 
 void require_host(const Value& value, std::string_view role, std::string_view name) {
@@ -142,6 +159,32 @@ void require_host(const Value& value, std::string_view role, std::string_view na
     fail(ErrorCode::InvalidArgument,
          "{} {} is on {}, but the session runs on the CPU. Give a tensor in host memory.", role, quote(name),
          value.tensor().device());
+  }
+}
+
+/// Declared sizes and names stay where inference knows no better.
+void refine(ValueType& declared, const TypeInfo& found, bool trust_dims) {
+  if (found.kind == ValueKind::Tensor && found.dtype == DataType::Undefined) return;
+  if (declared.kind != found.kind) declared = {.kind = found.kind};
+  declared.dtype = found.dtype;
+  if (found.kind != ValueKind::Tensor) {
+    declared.item.resize(1);
+    if (found.item) refine(declared.item[0], *found.item, trust_dims && !found.is_empty);
+    return;
+  }
+  if (!found.dims || !trust_dims) return;
+  if (!declared.shape || declared.shape->size() != found.dims->size())
+    declared.shape.emplace(found.dims->size());
+  for (std::size_t axis = 0; axis < found.dims->size(); ++axis) {
+    const Dim dim = (*found.dims)[axis];
+    if (dim.is_constant()) (*declared.shape)[axis] = {.size = dim.value()};
+  }
+}
+
+void drop_overridden_names(ValueType& type) {
+  if (!type.shape) return;
+  for (Dimension& dim : *type.shape) {
+    if (dim.size) dim.symbol.clear();
   }
 }
 
@@ -162,27 +205,16 @@ void declare_inputs(Model& model, const std::map<std::string, std::int64_t>& ove
 }
 
 void refine_outputs(Model& model) {
-  for (std::size_t i = 0; i < model.info.outputs.size(); ++i) {
-    ValueInfo& declared = model.info.outputs[i];
-    const TypeInfo& found = model.graph->outputs()[i]->type;
-    if (found.kind != ValueKind::Tensor) continue;
-    declared.kind = ValueKind::Tensor;
-    declared.dtype = found.dtype;
-    if (!found.dims) continue;
-    if (!declared.shape || declared.shape->size() != found.dims->size())
-      declared.shape.emplace(found.dims->size());
-    for (std::size_t axis = 0; axis < found.dims->size(); ++axis) {
-      const Dim dim = (*found.dims)[axis];
-      if (dim.is_constant()) (*declared.shape)[axis] = {.size = dim.value()};
-    }
-  }
+  for (std::size_t i = 0; i < model.info.outputs.size(); ++i)
+    refine(model.info.outputs[i], model.graph->outputs()[i]->type, true);
 }
 
 Signature::Signature(ModelInfo info) : info_(std::move(info)) {
-  for (const auto* group : {&info_.inputs, &info_.overridable_inputs}) {
-    for (const ValueInfo& input : *group) {
+  for (auto* group : {&info_.inputs, &info_.overridable_inputs}) {
+    for (ValueInfo& input : *group) {
       input_index_.emplace(input.name, inputs_.size());
-      inputs_.push_back(&input);
+      inputs_.push_back(input);
+      drop_overridden_names(input);
     }
   }
   for (std::size_t i = 0; i < info_.outputs.size(); ++i) output_index_.emplace(info_.outputs[i].name, i);
@@ -198,16 +230,42 @@ void Signature::bind_inputs(const NamedValues& given, std::span<const Value*> bo
     }
     const std::size_t index = entry->second;
     if (bound[index] != nullptr) fail(ErrorCode::InvalidArgument, "input {} is given twice", quote(name));
-    if (!fits(value, *inputs_[index])) throw_mismatch(value, *inputs_[index]);
+    if (!fits(value, inputs_[index])) throw_mismatch(value, inputs_[index], index >= info_.inputs.size());
     require_host(value, "input", name);
     bound[index] = &value;
   }
   for (std::size_t i = 0; i < info_.inputs.size(); ++i) {
     if (bound[i] == nullptr) {
       fail(ErrorCode::InvalidArgument, "input {} is missing. Give all of the model's inputs: {}.",
-           quote(inputs_[i]->name), listing(info_.inputs));
+           quote(inputs_[i].name), listing(info_.inputs));
     }
   }
+}
+
+std::string Signature::describe_disagreements(std::span<const Value* const> bound) const {
+  struct Uses {
+    std::set<std::int64_t> sizes;
+    std::vector<std::string> places;
+  };
+  std::map<std::string, Uses> by_name;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const auto& declared = inputs_[i].shape;
+    if (bound[i] == nullptr || !declared) continue;
+    for (std::size_t axis = 0; axis < declared->size(); ++axis) {
+      const std::string& symbol = (*declared)[axis].symbol;
+      if (symbol.empty()) continue;
+      const std::int64_t size = bound[i]->tensor().shape()[axis];
+      by_name[symbol].sizes.insert(size);
+      by_name[symbol].places.push_back(fmt::format("{} in {} (axis {})", size, quote(inputs_[i].name), axis));
+    }
+  }
+  std::string lines;
+  for (const auto& [symbol, uses] : by_name) {
+    if (uses.sizes.size() < 2) continue;
+    lines += fmt::format("\nThe inputs disagree on the dimension {}: it is {}.", quote(symbol),
+                         fmt::join(uses.places, ", "));
+  }
+  return lines;
 }
 
 void Signature::bind_buffers(const NamedValues& given, std::span<const Value*> bound) const {

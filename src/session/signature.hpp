@@ -14,7 +14,8 @@
 namespace ferrule::detail {
 
 /// Applies the overrides to `model.info`, and gives the graph's inputs their dims. Every open dimension gets
-/// a symbol of its own, since a run need not honour a repeated name.
+/// a symbol of its own, since a run need not honour a repeated name. An overridden dimension keeps
+/// its name beside its size, until a `Signature` takes the info.
 void declare_inputs(Model& model, const std::map<std::string, std::int64_t>& overrides);
 
 /// Brings the declared outputs in line with what shape inference found.
@@ -33,6 +34,9 @@ class Signature {
   /// Sets `bound[i]` to the value for the graph's input `i`, or to null for its default.
   void bind_inputs(const NamedValues& given, std::span<const Value*> bound) const;
 
+  /// A line for each named dimension on whose size the bound inputs disagree, each after a line break.
+  std::string describe_disagreements(std::span<const Value* const> bound) const;
+
   /// Sets `bound[i]` to the buffer for output `i`, or to null. Their shapes are checked by `check_buffer`.
   void bind_buffers(const NamedValues& given, std::span<const Value*> bound) const;
   void check_buffer(std::size_t output, const Tensor& buffer, const Value& result) const;
@@ -43,7 +47,8 @@ class Signature {
   using Index = std::unordered_map<std::string_view, std::size_t>;
 
   ModelInfo info_;
-  std::vector<const ValueInfo*> inputs_;
+  /// Those that must be given, then those with a default. Overridden dimensions have their names here.
+  std::vector<ValueInfo> inputs_;
   Index input_index_;
   Index output_index_;
 };

@@ -58,6 +58,7 @@ def test_version():
     [
         ("", "run, inspect, explain and bench"),
         ("walk m.onnx", "run, inspect, explain and bench"),
+        ("runn m.onnx", "there is no command 'runn'"),
         ("run", "model"),
         ("run m.onnx --threads 2", "ferrule run --help"),
         ("run m.onnx -i x.npy", "NAME=FILE"),
@@ -195,7 +196,11 @@ def test_small_floats_round_as_ml_dtypes_does(name):
         ("float[2,3]", "x.json", b"[1, 2,\n]", "line 2"),
         ("float[2]", "x.json", b"[1, NaN]", "in quotes"),
         ("float[2]", "x.json", b"[-Infinity, 1]", "in quotes"),
-        ("float[2,3]", "x.json", b'{"x": [1]}', "it is an object"),
+        ("float[2,3]", "x.json", b'{"x": [1]}', 'drop the wrapper {"x": ...}'),
+        ("float[2]", "x.json", b"[1, 2, ]", "Remove the comma"),
+        ("float[2]", "x.json", b"[1, Na]", "it is not valid JSON"),
+        ("float[2]", "x.json", "[1, 2]".encode("utf-16"), "Save the file as UTF-8"),
+        ("string[1]", "x.json", b'["caf\xe9"]', "Save the file as UTF-8"),
         ("float[2,2]", "x.json", b"[[1, 2], [3]]", "[1] is an array of 1, but must be an array of 2"),
         ("float[2,2]", "x.json", b"[[1, 2], [null, 4]]", "[1][0] is null"),
         ("float[]", "x.json", b"[" * 9999 + b"]" * 9999, "16"),
@@ -295,7 +300,9 @@ def test_inspect():
 def test_inspect_describes_a_model_that_cannot_run():
     Path("m.onnx").write_bytes(UNKNOWN)
     assert "Frobnicate" in report("inspect m.onnx")["refusal"]
-    assert "It cannot run here" in call("inspect m.onnx").stdout
+    text = call("inspect m.onnx").stdout
+    assert "It cannot run here" in text
+    assert "unknown; the model cannot run here" in text
 
 
 @pytest.mark.parametrize(("words", "nodes"), [("", [["mm", "act"]]), ("--no-optimize", [["mm"], ["act"]])])

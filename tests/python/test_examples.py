@@ -50,6 +50,10 @@ def test_onnx_backend_runs_a_model_and_a_node() -> None:
     assert lines == ["lengths: [ 5. 13.]", "transposed: [[3.0, 5.0], [4.0, 12.0]]"]
 
 
+def test_custom_operator_computes_medians() -> None:
+    assert run_example("custom_operator.py").stdout == "medians: [3. 4.]\n"
+
+
 def test_classify_photo_says_how_to_get_its_model(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     done = run_example("classify_photo.py", EXAMPLES / "shapes" / "sample.png", status=1)

@@ -227,3 +227,10 @@ def test_offsets_and_sizes_beyond_31_bits(tmp_path, offset, count):
         file.seek(offset + 4 * (count - 6))
         file.write(DATA)
     assert_same(ferrule.Session(tmp_path / "m.onnx").run({"i": np.arange(count - 6, count)})["y"], W)
+
+
+@pytest.mark.parametrize("path", ["m.onnx", "./m.onnx"])
+def test_the_folder_of_a_missing_file_is_named_plainly(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    lay_out(tmp_path, {"m.onnx": model_with(external(location="w.bin"))})
+    refusal(path, re.escape(f"is not in '{tmp_path.resolve()}'."))

@@ -314,6 +314,8 @@ NON_MODELS = {
     "pickle": (pickle.dumps({}, protocol=2), "a Python pickle"),
     "safetensors": (struct.pack("<Q", 8) + b"{}      ", "weights but no graph"),
     "gguf": (b"GGUF\3\0\0\0" + bytes(16), "a GGUF file"),
+    "jpeg": (b"\xff\xd8\xff\xe0\0\x10JFIF\0", "a JPEG image"),
+    "png": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a PNG image"),
     "gzip": (gzip.compress(SMALL), "Unpack it"),
     "json": (b'{"model_type": "bert"}\n', "it is text"),
     "zeros": (bytes(100), "not in ONNX's format"),

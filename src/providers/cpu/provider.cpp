@@ -1,6 +1,8 @@
 #include "providers/cpu/provider.hpp"
 
+#include "ops/custom.hpp"
 #include "passes/pipelines.hpp"
+#include "providers/cpu/custom.hpp"
 #include "providers/cpu/kernels.hpp"
 
 namespace ferrule::detail::cpu {
@@ -15,6 +17,7 @@ class CpuProvider final : public Provider {
   DeviceId device() const override { return {}; }
 
   Support supports(const Node& node) const override {
+    if (node.custom) return {.decline_reason = custom_decline_reason(node)};
     Support support{.decline_reason = kernels_.decline_reason(node)};
     if (node.is("Conv") || node.is("MaxPool") || node.is("AveragePool"))
       support.layouts = {Layout::ChannelsLast};
@@ -25,7 +28,9 @@ class CpuProvider final : public Provider {
     run_passes(graph, fusion_passes(), context);
   }
 
-  std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const override { return kernels_.create(setup); }
+  std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const override {
+    return setup.node().custom ? make_custom_kernel(setup.node()) : kernels_.create(setup);
+  }
 
  private:
   KernelRegistry kernels_;
