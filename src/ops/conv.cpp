@@ -2,40 +2,95 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.hpp"
+#include "ops/arguments.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
 namespace {
 
-void conv_rule(ShapeContext& context) {
+/// Checks the input against the weights, counts the products, and gives the result's sizes.
+ImageDims convolved(ShapeContext& context) {
   context.require_same_dtype(0, context.input_count());
-  const bool channels_last = is_channels_last(context.node());
+  const bool transposed = is_transposed_conv(context.node());
   const Dims& filter = context.dims(1);
   // The weights tell the rank even where the input does not.
   const Dims unranked(filter.size(), Dim::unknown());
   const Dims& input = context.input(0).dims ? context.dims(0) : unranked;
   context.require(input.size() == filter.size(), "the input and the weights differ in rank");
-  ImageDims image = ImageDims::of(input, channels_last);
+  ImageDims image = ImageDims::of(input, is_channels_last(context.node()));
 
-  const std::optional<Shape> weights = context.input(1).static_shape();
-  if (weights) {
+  if (const std::optional<Shape> weights = context.input(1).static_shape()) {
     const ConvParams params = conv_params(context.node(), *weights);
-    context.require(may_equal(image.channels, filter[1] * params.groups),
+    context.require(may_equal(image.channels, params.input_channels),
                     "the input has {} channels, but the weights take {}", image.channels,
-                    filter[1] * params.groups);
+                    params.input_channels);
     for (std::size_t axis = 0; axis < image.spatial.size(); ++axis) {
       image.spatial[axis] = params.window.output_size(axis, image.spatial[axis]);
-      context.require(params.window.padding != Padding::Explicit || !image.spatial[axis].is(0),
+      context.require(transposed || params.window.padding != Padding::Explicit || !image.spatial[axis].is(0),
                       "the input is smaller than the kernel, even with its padding");
     }
+    image.channels = params.output_channels;
   } else {
     std::ranges::fill(image.spatial, Dim::unknown());
+    image.channels = transposed ? Dim::unknown() : filter[0];
   }
-  image.channels = filter[0];
-  Dims result = image.dims(channels_last);
-  context.count_products(result, product(std::span(filter).subspan(1)));
-  finish_epilogue_rule(context, std::move(result), filter[0]);
+  context.count_products(transposed ? input : image.dims(false), product(std::span(filter).subspan(1)));
+  return image;
+}
+
+void conv_rule(ShapeContext& context) {
+  const ImageDims image = convolved(context);
+  finish_epilogue_rule(context, image.dims(is_channels_last(context.node())), image.channels);
+}
+
+void require_dims(const ShapeContext& context, std::string_view name, std::size_t index, const Dims& dims) {
+  if (!context.has_input(index) || !context.input(index).dims) return;
+  context.require(std::ranges::equal(context.dims(index), dims, may_equal),
+                  "the {} must have the shape {}, not {}", name, dims, context.dims(index));
+}
+
+void deform_conv_rule(ShapeContext& context) {
+  ImageDims image = convolved(context);
+  context.set_dims(image.dims(false));
+  require_dims(context, "bias", kDeformBias, {image.channels});
+
+  const std::int64_t groups = offset_groups(context.node());
+  const Dim channels = context.dims(0)[1];
+  context.require(!channels.is_constant() || channels.value() % groups == 0,
+                  "{} input channels cannot form {} offset groups", channels, groups);
+  image.channels = product(std::span(context.dims(1)).subspan(2)) * groups;
+  require_dims(context, "mask", kDeformMask, image.dims(false));
+  image.channels = image.channels * std::ssize(image.spatial);
+  require_dims(context, "offsets", kDeformOffsets, image.dims(false));
+}
+
+void col2im_rule(ShapeContext& context) {
+  require_type(context, "image_shape", 1, DataType::Int64);
+  require_type(context, "block_shape", 2, DataType::Int64);
+  ImageDims image{Dim::unknown(), Dim::unknown(), required_list(context, "image_shape", 1)};
+  require_sizes(context, "image_shape", image.spatial);
+  context.set_dims(image.dims(false));
+
+  const Dims block = required_list(context, "block_shape", 2);
+  context.require(!block.empty() && block.size() == image.spatial.size(),
+                  "'image_shape' has {} entries and 'block_shape' {}, but each axis needs one of each",
+                  image.spatial.size(), block.size());
+  const Dims& input = context.dims(0);
+  context.require(input.size() == 3, "the input must have three dimensions, not {}", input.size());
+  const Window window = window_params(context.attributes(), context.ints(2));
+  Dim blocks = 1;
+  for (std::size_t axis = 0; axis < block.size(); ++axis)
+    blocks = blocks * window.output_size(axis, image.spatial[axis]);
+  context.require(may_equal(input[2], blocks), "the image has room for {} blocks, but the input has {}",
+                  blocks, input[2]);
+  const Dim block_size = product(block);
+  image.batch = input[0];
+  image.channels = floor_div(input[1], block_size);
+  context.require(may_equal(image.channels * block_size, input[1]),
+                  "{} rows are no whole number of blocks of {}", input[1], block_size);
+  context.set_dims(image.dims(false));
 }
 
 }  // namespace
@@ -48,11 +103,21 @@ ConvParams conv_params(const Node& node, const Shape& weights) {
     fail(ErrorCode::InvalidModel, "kernel_shape is [{}], but the weights are {}", fmt::join(declared, ","),
          weights);
   }
+  const bool transposed = is_transposed_conv(node);
   const std::int64_t groups = node.attributes.get_int("group", 1);
   if (groups < 1 || weights[0] % groups != 0) {
-    fail(ErrorCode::InvalidModel, "{} output channels cannot form {} groups", weights[0], groups);
+    fail(ErrorCode::InvalidModel, "{} {} channels cannot form {} groups", weights[0],
+         transposed ? "input" : "output", groups);
   }
-  return {window_params(node.attributes, kernel), groups};
+  const std::int64_t grouped = checked_mul(weights[1], groups);
+  if (transposed) return {transposed_window_params(node.attributes, kernel), groups, weights[0], grouped};
+  return {window_params(node.attributes, kernel), groups, grouped, weights[0]};
+}
+
+std::int64_t offset_groups(const Node& node) {
+  const std::int64_t groups = node.attributes.get_int("offset_group", 1);
+  if (groups < 1) fail(ErrorCode::InvalidModel, "offset_group is {}, but must be positive", groups);
+  return groups;
 }
 
 void add_conv_operators(OperatorTable& table) {
@@ -66,6 +131,27 @@ void add_conv_operators(OperatorTable& table) {
              .attributes = "auto_pad dilations group kernel_shape pads strides "
                            "activation activation_alpha activation_beta residual_last",
              .domain = kFerruleDomain});
+  table.add({.type = "ConvTranspose",
+             .rule = conv_rule,
+             .inputs = {2, 3},
+             .attributes = "auto_pad dilations group kernel_shape output_padding output_shape pads strides"});
+  table.add({.type = "FusedConvTranspose",
+             .rule = conv_rule,
+             .inputs = {2, 3},
+             .attributes = "auto_pad dilations group kernel_shape output_padding output_shape pads strides "
+                           "activation activation_alpha activation_beta residual_last",
+             .domain = kFerruleDomain});
+  table.add({.type = "DeformConv",
+             .since = 19,
+             .rule = deform_conv_rule,
+             .inputs = {3, 5},
+             .attributes = "dilations group kernel_shape offset_group pads strides"});
+  table.add({.type = "Col2Im",
+             .since = 18,
+             .rule = col2im_rule,
+             .inputs = {3},
+             .attributes = "dilations pads strides",
+             .reads_values = inputs_at(1, 2)});
 }
 
 }  // namespace ferrule::detail

@@ -1,6 +1,6 @@
 // What Ferrule's FusedConv and Linear do with their sums. Both take (x, weights, bias?, residual?), have
 // their channels on the last axis, and give activation(product + bias + residual), or with `residual_last`,
-// activation(product + bias) + residual. The residual broadcasts as in Add.
+// activation(product + bias) + residual. The residual broadcasts as in Add. FusedConvTranspose takes none.
 #pragma once
 
 #include <cstddef>

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.hpp"
-
 namespace ferrule::detail {
 namespace {
 
@@ -29,9 +27,28 @@ Ints window_list(const Attributes& attributes, std::string_view name, std::size_
   return values;
 }
 
+/// The output positions of a transposed window before the pads are taken away.
+Dim uncropped_size(const Window& window, std::size_t axis, Dim input_size) {
+  const WindowAxis& sizes = window.axes[axis];
+  return (input_size - 1) * sizes.stride + (sizes.extent() + window.transposition->output_padding[axis]);
+}
+
+Dim transposed_size(const Window& window, std::size_t axis, Dim input_size) {
+  const WindowAxis& sizes = window.axes[axis];
+  if (!window.transposition->output_shape.empty()) return window.transposition->output_shape[axis];
+  if (window.padding != Padding::Explicit) return input_size * sizes.stride;
+  const Dim size = uncropped_size(window, axis, input_size) - (sizes.pad_begin + sizes.pad_end);
+  if (size.is_constant() && size.value() < 0) {
+    fail(ErrorCode::InvalidModel, "with these strides and pads, an axis of {} would give one of {}",
+         input_size, size);
+  }
+  return size;
+}
+
 }  // namespace
 
 Dim Window::output_size(std::size_t axis, Dim input_size) const {
+  if (transposition) return transposed_size(*this, axis, input_size);
   const WindowAxis& window = axes[axis];
   if (padding != Padding::Explicit) return ceil_div(input_size, Dim(window.stride));
   const Dim slack = input_size + (window.pad_begin + window.pad_end - window.extent());
@@ -48,8 +65,11 @@ Dim Window::output_size(std::size_t axis, Dim input_size) const {
 WindowAxis Window::resolved(std::size_t axis, std::int64_t input_size) const {
   WindowAxis window = axes[axis];
   if (padding == Padding::Explicit) return window;
-  const std::int64_t covered = (ceil_div(input_size, window.stride) - 1) * window.stride + window.extent();
-  const std::int64_t total = std::max<std::int64_t>(covered - input_size, 0);
+  const Dim output = output_size(axis, input_size);
+  const Dim excess = transposition ? uncropped_size(*this, axis, input_size) - output
+                                   : (output - 1) * window.stride + window.extent() - input_size;
+  // Pads are never negative, so an output that is longer than the windows reach grows at its end.
+  const std::int64_t total = std::max<std::int64_t>(excess.value(), 0);
   window.pad_begin = padding == Padding::SameUpper ? total / 2 : total - total / 2;
   window.pad_end = total - window.pad_begin;
   return window;
@@ -77,6 +97,21 @@ Window window_params(const Attributes& attributes, std::span<const std::int64_t>
   for (std::size_t axis = 0; axis < rank; ++axis) {
     window.axes.push_back({kernel[axis], strides[axis], dilations[axis], pads[axis], pads[rank + axis]});
   }
+  return window;
+}
+
+Window transposed_window_params(const Attributes& attributes, std::span<const std::int64_t> kernel) {
+  Window window = window_params(attributes, kernel);
+  const std::size_t rank = kernel.size();
+  Ints shape = attributes.get_ints("output_shape");
+  if (!shape.empty()) {
+    // Some exporters list the batch and the channels too.
+    const std::size_t leading = shape.size() == rank + 2 ? 2 : 0;
+    shape = window_list(attributes, "output_shape", leading + rank, 0);
+    shape.erase(shape.begin(), shape.end() - std::ssize(kernel));
+    if (window.padding == Padding::Explicit) window.padding = Padding::SameLower;
+  }
+  window.transposition = {window_list(attributes, "output_padding", rank, 0), std::move(shape)};
   return window;
 }
 

@@ -2,16 +2,22 @@
 // sinks through the nodes that do not care about layout, until it meets the one in front of the next, and
 // both go.
 #include <algorithm>
+#include <utility>
 
 #include "ir/operator.hpp"
 #include "ir/shape_context.hpp"
+#include "ops/arguments.hpp"
 #include "ops/movement.hpp"
 #include "ops/permutation.hpp"
+#include "ops/window.hpp"
 #include "passes/axes.hpp"
 #include "passes/pipelines.hpp"
 
 namespace ferrule::detail {
 namespace {
+
+// Only the first few readers of a value are looked at, which keeps the pass linear.
+constexpr std::size_t kReadersSearched = 8;
 
 std::size_t rank_of(const Edge* edge) { return edge->type.dims ? edge->type.dims->size() : 0; }
 
@@ -29,10 +35,63 @@ Edge* channels_last_source(const Edge* edge) {
   return transpose_permutation(*node, rank) == channels_first_permutation(rank) ? node->inputs[0] : nullptr;
 }
 
+Edge* int_list(Match& m, const Ints& values) { return m.add(Tensor::from(values, {std::ssize(values)})); }
+
+/// Where these axes of the standard layout lie with the channels last.
+Ints moved_axes(Ints axes, std::size_t rank) {
+  const Ints places = channels_first_permutation(rank);
+  for (std::int64_t& axis : axes) axis = places[ShapeContext::axis(axis, rank)];
+  return axes;
+}
+
+/// An output of a Split, as a range of a channels-last tensor. A rewrite replaces one value, so each reader
+/// takes its own Slice, and the Split goes with the last of them.
+struct SplitPart {
+  Edge* source;
+  std::int64_t axis;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+std::optional<SplitPart> channels_last_part(const Edge* edge) {
+  // This keeps the pass linear.
+  constexpr std::size_t kMaxParts = 16;
+  const Node* node = edge->producer;
+  if (node == nullptr || !node->is("Split") || !node->is_understood() || node->outputs.size() > kMaxParts)
+    return std::nullopt;
+  Edge* source = channels_last_source(node->inputs[0]);
+  if (source == nullptr) return std::nullopt;
+  const std::size_t rank = rank_of(node->inputs[0]);
+  const std::size_t axis = split_axis(*node, rank);
+  // Sizes that only a run knows are for the Split to check.
+  if (!(*node->inputs[0]->type.dims)[axis].is_constant()) return std::nullopt;
+  SplitPart part{source, channels_first_permutation(rank)[axis], 0, 0};
+  std::optional<SplitPart> found;
+  for (const Edge* output : node->outputs) {
+    if (output == nullptr || !output->type.dims || !(*output->type.dims)[axis].is_constant())
+      return std::nullopt;
+    part.begin = std::exchange(part.end, part.end + (*output->type.dims)[axis].value());
+    if (output == edge) found = part;
+  }
+  return found;
+}
+
+bool is_from_channels_last(const Edge* edge) {
+  return edge != nullptr && (channels_last_source(edge) != nullptr || channels_last_part(edge));
+}
+
+Edge* slice_part(Match& m, const Node& split, const SplitPart& part) {
+  Edge* result = m.add(
+      {.op_type = "Slice",
+       .inputs = {part.source, int_list(m, {part.begin}), int_list(m, {part.end}), int_list(m, {part.axis})},
+       .name = split.name});
+  result->layout = Layout::ChannelsLast;
+  if (result->producer != nullptr) result->producer->origins = split.origins;
+  return result;
+}
+
 /// Whether a channels-last form of the edge, as an operand of this rank, costs nothing more in a run.
 bool is_free_to_convert(const Edge* edge, std::size_t rank) {
-  // Only the first few readers are looked at, which keeps the pass linear.
-  constexpr std::size_t kReadersSearched = 8;
   if (edge->is_constant() || edge->type.has_rank(0)) return true;
   if (!edge->type.has_rank(rank)) return false;
   const auto converts = [&](const Use& use) {
@@ -42,13 +101,15 @@ bool is_free_to_convert(const Edge* edge, std::size_t rank) {
   const Dims& dims = *edge->type.dims;
   const bool moves_nothing =
       dims[1].is(1) || std::all_of(dims.begin() + 2, dims.end(), [](Dim dim) { return dim.is(1); });
-  return moves_nothing || channels_last_source(edge) != nullptr ||
+  return moves_nothing || is_from_channels_last(edge) ||
          std::ranges::any_of(edge->uses | std::views::take(kReadersSearched), converts);
 }
 
 Edge* to_channels_last(Match& m, Edge* edge, std::size_t rank) {
   if (edge == nullptr || edge->type.has_rank(0)) return edge;
   if (Edge* source = channels_last_source(edge)) return source;
+  if (const std::optional<SplitPart> part = channels_last_part(edge))
+    return slice_part(m, *edge->producer, *part);
   if (rank_of(edge) < rank) {
     Ints shape(edge->weight->shape.begin(), edge->weight->shape.end());
     shape.insert(shape.begin(), rank - shape.size(), 1);
@@ -66,26 +127,26 @@ Edge* build_channels_last(Match& m, NodeSpec spec) {
   return m.transpose(result, channels_first_permutation(rank_of(result)));
 }
 
-void add_spatial(RewritePass& rules, std::string_view type, std::string_view channels_last_type) {
-  rules.add(
-      op(type, {any("x")}),
-      [](const Match& m) { return is_float(m) && rank_of(m["x"]) >= 3 && m.result().dims; },
-      [=](Match& m) {
-        NodeSpec spec = spec_of(m.root());
-        spec.op_type = channels_last_type;
-        spec.domain = kFerruleDomain;
-        spec.inputs[0] = to_channels_last(m, m["x"], rank_of(m["x"]));
-        return build_channels_last(m, std::move(spec));
-      });
+bool is_image(const Match& m) {
+  const std::size_t rank = rank_of(m["x"]);
+  return is_float(m) && rank >= 3 && rank <= 2 + kImageAxes && m.result().dims;
+}
+
+void add_spatial(RewritePass& rules, std::string_view type, std::string_view channels_last_type,
+                 RewritePass::Guard guard = is_image) {
+  rules.add(op(type, {any("x")}), std::move(guard), [=](Match& m) {
+    NodeSpec spec = spec_of(m.root());
+    spec.op_type = channels_last_type;
+    spec.domain = kFerruleDomain;
+    spec.inputs[0] = to_channels_last(m, m["x"], rank_of(m["x"]));
+    return build_channels_last(m, std::move(spec));
+  });
 }
 
 bool can_sink(const Match& m) {
   const std::size_t rank = rank_of(m.root().outputs[0]);
   const std::vector<Edge*>& inputs = m.root().inputs;
-  const auto is_transposed = [&](const Edge* input) {
-    return input != nullptr && channels_last_source(input) != nullptr;
-  };
-  return std::ranges::any_of(inputs, is_transposed) && rank >= 3 &&
+  return std::ranges::any_of(inputs, is_from_channels_last) && rank >= 3 &&
          std::ranges::all_of(
              inputs, [&](const Edge* input) { return input == nullptr || is_free_to_convert(input, rank); });
 }
@@ -102,6 +163,97 @@ Edge* sink_through_concat(Match& m) {
   spec.attributes.set(
       "axis", channels_first_permutation(rank)[ShapeContext::axis(spec.attributes.get_int("axis", 1), rank)]);
   return build_channels_last(m, std::move(spec));
+}
+
+/// For a node whose first input is an image, and whose others say what to do with its axes.
+bool can_sink_image(const Match& m) { return is_from_channels_last(m["x"]) && m.result().dims; }
+
+Edge* sink_image(Match& m, NodeSpec spec) {
+  spec.inputs[0] = to_channels_last(m, m["x"], rank_of(m["x"]));
+  return build_channels_last(m, std::move(spec));
+}
+
+/// A list that is an attribute or an input, if the node has it and it is constant.
+std::optional<Ints> constant_list(const Match& m, std::string_view name, std::size_t index) {
+  const Edge* input = m.root().input(index);
+  if (input == nullptr) return optional_list(m.root(), name, nullptr);
+  if (!input->is_constant()) return std::nullopt;
+  const Tensor value = m.value(input);
+  return optional_list(m.root(), name, &value);
+}
+
+// Where Pad and Slice have their axes.
+constexpr std::size_t kAxesInput = 3;
+
+/// The axes that a Slice or a Pad works on, with the channels last, if they are known.
+std::optional<Ints> listed_axes(const Match& m) {
+  const Node& node = m.root();
+  const std::size_t rank = rank_of(m["x"]);
+  std::optional<Ints> axes = constant_list(m, "axes", kAxesInput);
+  if (!axes && node.input(kAxesInput) == nullptr) {
+    if (node.is("Pad")) {
+      axes = identity_permutation(rank);
+    } else if (const std::optional<Ints> starts = constant_list(m, "starts", 1)) {
+      axes = identity_permutation(starts->size());
+    }
+  }
+  return axes ? std::optional(moved_axes(*axes, rank)) : std::nullopt;
+}
+
+/// In the newest opset, both name their axes in an input, so the other lists stay as they are.
+Edge* sink_through_listed_axes(Match& m) {
+  const Node& node = m.root();
+  NodeSpec spec{node.op_type, node.inputs};
+  spec.inputs.resize(std::max(spec.inputs.size(), kAxesInput + 1));
+  spec.inputs[kAxesInput] = int_list(m, listed_axes(m).value());
+  for (const auto& [name, value] : node.attributes) {
+    if (name == "mode") spec.attributes.set(name, value);
+    if (name == "pads" || name == "starts") spec.inputs[1] = int_list(m, node.attributes.get_ints(name));
+    if (name == "ends") spec.inputs[2] = int_list(m, node.attributes.get_ints(name));
+    if (name == "value") spec.inputs[2] = m.add(Tensor::from(Floats{node.attributes.get_float(name, 0)}, {}));
+  }
+  return sink_image(m, std::move(spec));
+}
+
+/// Upsampling makes the transpose behind it larger, which pays only if a reader takes that away.
+bool has_channels_last_reader(const Match& m) {
+  return std::ranges::any_of(
+      m.root().outputs[0]->uses | std::views::take(kReadersSearched), [](const Use& use) {
+        const Node& reader = *use.node;
+        return reader.is("Conv") || reader.is("ConvTranspose") || reader.is("Concat") || reader.is("Pad") ||
+               (reader.is_understood() && reader.op->has(kElementwise) && reader.output() != nullptr &&
+                !reader.output()->is_output);
+      });
+}
+
+// Before the first, Resize has nothing but scales, and from the second on it may name its axes.
+constexpr std::int64_t kResizeWithSizes = 11;
+constexpr std::int64_t kResizeWithAxes = 18;
+
+bool can_sink_resize(const Match& m) {
+  const Edge* scales = m.root().input(1);
+  const bool has_only_scales = m.root().is("Upsample") || m.root().opset < kResizeWithSizes;
+  return is_float(m) && can_sink_image(m) && has_channels_last_reader(m) &&
+         (!has_only_scales || (scales != nullptr && scales->is_constant()));
+}
+
+Edge* sink_through_resize(Match& m) {
+  const std::size_t rank = rank_of(m["x"]);
+  NodeSpec spec = spec_of(m.root());
+  if (spec.op_type == "Upsample" || spec.opset < kResizeWithSizes) {
+    spec.inputs[1] = m.add({"Gather", {spec.inputs[1], int_list(m, channels_last_permutation(rank))}});
+  } else {
+    const Ints axes = spec.attributes.get_ints("axes", identity_permutation(rank));
+    spec.attributes.set("axes", moved_axes(axes, rank));
+    spec.opset = std::max(spec.opset, kResizeWithAxes);
+  }
+  return sink_image(m, std::move(spec));
+}
+
+/// A transpose is not worth computing for the sake of its shape.
+Edge* read_channels_last_shape(Match& m) {
+  Edge* shape = m.add({"Shape", {channels_last_source(m["x"])}});
+  return m.build({"Gather", {shape, int_list(m, channels_first_permutation(rank_of(m["x"])))}});
 }
 
 /// The reduction, if it is one of a transposed tensor over exactly its spatial axes.
@@ -122,7 +274,7 @@ void add_reduction(RewritePass& rules, const Pattern& pattern, std::string_view 
         Ints axes = identity_permutation(rank_of(m["x"]) - 1);
         axes.erase(axes.begin());
         NodeSpec spec{std::string(type),
-                      {channels_last_source(m["x"]), m.add(Tensor::from(axes, {std::ssize(axes)}))},
+                      {channels_last_source(m["x"]), int_list(m, axes)},
                       {{"keepdims", std::int64_t{keep_dims ? 1 : 0}}}};
         return keep_dims ? build_channels_last(m, std::move(spec)) : m.build(std::move(spec));
       });
@@ -134,11 +286,25 @@ std::shared_ptr<const Pass> use_channels_last() {
   auto rules = std::make_shared<RewritePass>("use_channels_last");
   const Pattern x = any("x");
   add_spatial(*rules, "Conv", "FusedConv");
+  add_spatial(*rules, "ConvTranspose", "FusedConvTranspose");
+  add_spatial(*rules, "LRN", "ChannelsLastLRN",
+              [](const Match& m) { return is_image(m) && is_from_channels_last(m["x"]); });
   add_spatial(*rules, "MaxPool", "ChannelsLastMaxPool");
   add_spatial(*rules, "AveragePool", "ChannelsLastAveragePool");
   add_reduction(*rules, op("GlobalAveragePool", {x}) | op("ReduceMean", {x}), "ReduceMean");
   add_reduction(*rules, op("GlobalMaxPool", {x}) | op("ReduceMax", {x}), "ReduceMax");
   rules->add(op("Concat"), can_sink, sink_through_concat);
+  rules->add(
+      op("Pad", {x}) | op("Slice", {x}),
+      [](const Match& m) { return is_float(m) && can_sink_image(m) && listed_axes(m); },
+      sink_through_listed_axes);
+  rules->add(op("Resize", {x}) | op("Upsample", {x}), can_sink_resize, sink_through_resize);
+  rules->add(
+      op("Shape", {x}),
+      [](const Match& m) {
+        return channels_last_source(m["x"]) != nullptr && m.root().attributes == Attributes{};
+      },
+      read_channels_last_shape);
   rules->add(
       any_op(), [](const Match& m) { return m.root().op->has(kElementwise) && can_sink(m); },
       [](Match& m) { return build_channels_last(m, with_channels_last_inputs(m)); });

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/conv.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/matmul.hpp"
 #include "passes/axes.hpp"
@@ -38,7 +39,7 @@ void add_linear(RewritePass& rules) {
       });
 }
 
-/// A FusedConv or Linear node that is being extended.
+/// A fused convolution or a Linear node that is being extended.
 struct Layer {
   explicit Layer(const Match& m) : spec(spec_of(m.node("layer"))), params(epilogue_params(spec.attributes)) {
     spec.inputs.resize(kResidualInput + 1);
@@ -76,14 +77,27 @@ bool takes_scale(const Match& m) {
   return std::ranges::all_of(factors.values<float>(), [](float factor) { return std::isfinite(factor); });
 }
 
+/// A layer's weights times a factor for each output channel.
+Edge* scaled_weights(Match& m, const Node& layer, Edge* factors) {
+  Edge* weights = layer.inputs[1];
+  const Shape shape = weights->weight->shape;
+  if (is_transposed_conv(layer)) {
+    const std::int64_t groups = conv_params(layer, shape).groups;
+    Edge* grouped =
+        m.reshape(weights, {groups, shape[0] / groups, shape[1], shape.element_count(2, shape.rank())});
+    return m.reshape(m.add({"Mul", {grouped, m.reshape(factors, {groups, 1, shape[1], 1})}}),
+                     {shape.begin(), shape.end()});
+  }
+  const bool channels_lead = layer.op_type == "FusedConv" || gemm_params(layer).transpose_b;
+  Ints factor_shape(channels_lead ? shape.rank() : 1, 1);
+  factor_shape[0] = channels_lead ? shape[0] : shape.back();
+  return m.add({"Mul", {weights, m.reshape(factors, factor_shape)}});
+}
+
 Edge* fold_scale(Match& m) {
   Layer layer(m);
-  const std::int64_t channels = m["layer"]->type.dims->back().value();
-  Edge* factors = channel_vector(m, m["constant"], channels);
-  const bool channels_lead = layer.spec.op_type == "FusedConv" || gemm_params(m.node("layer")).transpose_b;
-  Ints shape(channels_lead ? layer.weights()->weight->shape.rank() : 1, 1);
-  shape[0] = channels;
-  layer.weights() = m.add({"Mul", {layer.weights(), m.reshape(factors, shape)}});
+  Edge* factors = channel_vector(m, m["constant"], m["layer"]->type.dims->back().value());
+  layer.weights() = scaled_weights(m, m.node("layer"), factors);
   if (layer.bias() != nullptr) layer.bias() = m.add({"Mul", {layer.bias(), factors}});
   return layer.build(m);
 }
@@ -100,7 +114,8 @@ bool takes_residual(const Match& m) {
   const std::optional<Dims>& product = m["layer"]->type.dims;
   const std::optional<Dims>& residual = m["residual"]->type.dims;
   const auto likely_equal = [](Dim a, Dim b) { return may_equal(a, b) && a.is(1) == b.is(1); };
-  return m["residual"] != m["layer"] && Layer(m).residual() == nullptr && product && residual &&
+  return !is_transposed_conv(m.node("layer")) && m["residual"] != m["layer"] &&
+         Layer(m).residual() == nullptr && product && residual &&
          std::ranges::equal(*product, *residual, likely_equal);
 }
 
@@ -116,7 +131,8 @@ Edge* fold_residual(Match& m) {
 std::shared_ptr<const Pass> fuse_epilogues() {
   auto rules = std::make_shared<RewritePass>("fuse_epilogues");
   add_linear(*rules);
-  const Pattern layer = (fused_op("FusedConv") | fused_op("Linear")).named("layer");
+  const Pattern layer =
+      (fused_op("FusedConv") | fused_op("FusedConvTranspose") | fused_op("Linear")).named("layer");
   rules->add(layer * constant("constant"), takes_scale, fold_scale);
   rules->add(layer + constant("constant"), takes_constant, fold_bias);
   rules->add(layer + any("residual"), takes_residual, fold_residual);

@@ -1,7 +1,9 @@
-// Conv and FusedConv: chooses a method, and connects it to a step's values.
+// Conv, ConvTranspose and their fused forms: chooses a method, and connects it to a step's values.
+#include "providers/cpu/conv_general.hpp"
 #include "providers/cpu/conv_method.hpp"
 #include "providers/cpu/fused_output.hpp"
 #include "providers/cpu/kernels.hpp"
+#include "providers/cpu/type_dispatch.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -9,6 +11,7 @@ namespace {
 std::unique_ptr<ConvMethod> choose_method(const Microkernels& simd, const Node& node, const Shape& weights,
                                           bool is_constant) {
   const ConvParams params = conv_params(node, weights);
+  if (is_transposed_conv(node)) return make_transposed_conv(simd, weights, params);
   if (params.groups > 1 && weights[0] == params.groups && weights[1] == 1)
     return make_depthwise_conv(simd, weights);
   // Winograd's method rounds differently, so a graph that is run as written does without.
@@ -35,13 +38,11 @@ class ConvKernel final : public Kernel {
 
   void prepare(KernelContext& context) const override {
     const Shape& weights = context.input(1).shape();
-    const Window window = conv_params(context.node(), weights).window;
-    if (const auto reason = check_image(context.node(), window.axes.size()))
-      fail(ErrorCode::Unsupported, "{}", *reason);
-    const ImageGeometry geometry = ImageGeometry::of(context, window, weights[0]);
+    const ConvParams params = conv_params(context.node(), weights);
+    const ImageGeometry geometry = ImageGeometry::of(context, params.window, params.output_channels);
     Plan plan{.method = method_ ? method_ : choose_method(simd_, context.node(), weights, false),
               .adapter = ChannelsLastAdapter(context, geometry),
-              .output = FusedOutput(context, geometry.output_shape(window.axes.size()))};
+              .output = FusedOutput(context, geometry.output_shape(params.window.axes.size()))};
     plan.runner = plan.method->plan(context, geometry);
     if (!packed_) plan.packed_weights = context.reserve_scratch<float>(plan.method->packed_weight_size());
     context.set_plan(std::move(plan));
@@ -76,18 +77,26 @@ class ConvKernel final : public Kernel {
   std::shared_ptr<float> packed_;
 };
 
-std::optional<std::string> check_conv(const Node& node) {
-  const std::optional<Dims>& weights = node.inputs[1]->type.dims;
-  return check_image(node, weights ? weights->size() - 2 : 0);
+std::unique_ptr<Kernel> make_conv(KernelSetup& setup, const Microkernels& simd) {
+  const std::optional<Dims>& weights = setup.node().inputs[1]->type.dims;
+  if (setup.dtype(0) == DataType::Float32 && weights && weights->size() <= 2 + kImageAxes)
+    return std::make_unique<ConvKernel>(setup, simd);
+  return is_transposed_conv(setup.node()) ? make_general_transposed_conv()
+                                          : make_column_conv(setup.node(), simd);
 }
 
 }  // namespace
 
 void add_conv_kernels(KernelRegistry& registry, const Microkernels& simd) {
-  const KernelEntry entry{[&simd](KernelSetup& setup) { return std::make_unique<ConvKernel>(setup, simd); },
-                          check_conv};
+  const KernelCheck floats = input_types(data_types(kFloats));
+  const KernelEntry entry{[&simd](KernelSetup& setup) { return make_conv(setup, simd); }, floats};
   registry.add("Conv", "", 1, entry);
+  registry.add("ConvTranspose", "", 1, entry);
   registry.add("FusedConv", kFerruleDomain, 1, entry);
+  registry.add("FusedConvTranspose", kFerruleDomain, 1, entry);
+  registry.add(
+      "DeformConv", 19, [&simd](KernelSetup& setup) { return make_column_conv(setup.node(), simd); }, floats);
+  add_col2im_kernel(registry);
 }
 
 }  // namespace ferrule::detail::cpu

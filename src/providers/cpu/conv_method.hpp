@@ -40,6 +40,10 @@ std::unique_ptr<ConvMethod> make_direct_conv(const Microkernels& simd, const Sha
 /// For one input and one output channel in each group.
 std::unique_ptr<ConvMethod> make_depthwise_conv(const Microkernels& simd, const Shape& weights);
 
+/// Any transposed convolution. Its epilogue has no residual.
+std::unique_ptr<ConvMethod> make_transposed_conv(const Microkernels& simd, const Shape& weights,
+                                                 const ConvParams& params);
+
 /// Null unless Winograd's method applies and is expected to be faster on an input of this type. Packing its
 /// weights allocates, so they must be constant.
 std::unique_ptr<ConvMethod> make_winograd_conv(const Microkernels& simd, const Shape& weights,

@@ -1,7 +1,5 @@
 #include "providers/cpu/image.hpp"
 
-#include "runtime/kernel_registry.hpp"
-
 namespace ferrule::detail::cpu {
 namespace {
 
@@ -20,11 +18,8 @@ ImageGeometry ImageGeometry::of(const KernelContext& context, const Window& wind
   const ImageDims image = ImageDims::of(to_dims(context.input(0).shape()), is_channels_last(context.node()));
   ImageGeometry geometry{image.batch.value(), image.channels.value(), output_channels};
   const std::size_t rank = image.spatial.size();
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    const Dim size = image.spatial[axis];
-    geometry.axes[kImageAxes - rank + axis] = {window.resolved(axis, size.value()), size.value(),
-                                               window.output_size(axis, size).value()};
-  }
+  for (std::size_t axis = 0; axis < rank; ++axis)
+    geometry.axes[kImageAxes - rank + axis] = ImageAxis::of(window, axis, image.spatial[axis].value());
   return geometry;
 }
 
@@ -48,14 +43,6 @@ Shape ImageGeometry::output_shape(std::size_t spatial_rank) const {
   for (const ImageAxis& axis : std::span(axes).last(spatial_rank)) shape.push_back(axis.output);
   shape.push_back(output_channels);
   return shape;
-}
-
-std::optional<std::string> check_image(const Node& node, std::size_t spatial_rank) {
-  if (spatial_rank > kImageAxes) {
-    return fmt::format("{} is not implemented for more than {} spatial dimensions", qualified_type(node),
-                       kImageAxes);
-  }
-  return input_types({DataType::Float32})(node);
 }
 
 ChannelsLastAdapter::ChannelsLastAdapter(KernelContext& context, const ImageGeometry& geometry)

@@ -1,22 +1,24 @@
-// Convolution and pooling work on channels-last images with three spatial axes.
+// The fast convolutions and pools work on channels-last images with three spatial axes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
-#include <string>
 
+#include "base/arithmetic.hpp"
 #include "ops/window.hpp"
 #include "providers/cpu/simd/microkernels.hpp"
 #include "runtime/kernel.hpp"
 
 namespace ferrule::detail::cpu {
 
-/// Depth, height and width. An image with fewer axes has sizes of 1 in front.
-inline constexpr std::size_t kImageAxes = 3;
-
 struct ImageAxis : WindowAxis {
   int64_t input = 1;
   int64_t output = 1;
+
+  static ImageAxis of(const Window& window, std::size_t axis, int64_t input) {
+    return {window.resolved(axis, input), input, window.output_size(axis, input).value()};
+  }
 
   /// The input position under a tap of the window at an output position. It may lie in the padding.
   int64_t source(int64_t position, int64_t tap) const {
@@ -24,12 +26,19 @@ struct ImageAxis : WindowAxis {
   }
   bool contains(int64_t position) const { return position >= 0 && position < input; }
   bool is_padded() const { return pad_begin > 0 || source(output - 1, kernel - 1) >= input; }
+  /// How many taps at an output position lie before the input position `limit`.
+  int64_t taps_before(int64_t position, int64_t limit) const {
+    return std::min(kernel, ceil_div(std::max<int64_t>(limit - source(position, 0), 0), dilation));
+  }
+  /// The taps that lie on the input or its declared padding. With `ceil_mode` a window may reach further.
+  int64_t taps_with_padding(int64_t position) const { return taps_before(position, input + pad_end); }
 };
 
 struct ImageGeometry {
   int64_t batch = 1;
   int64_t input_channels = 1;
   int64_t output_channels = 1;
+  /// Depth, height and width. An image with fewer axes has sizes of 1 in front.
   std::array<ImageAxis, kImageAxes> axes{};
 
   /// For a step whose first input is the image.
@@ -50,9 +59,6 @@ struct ImageGeometry {
   /// Channels last, with the given number of spatial axes.
   Shape output_shape(std::size_t spatial_rank) const;
 };
-
-/// Declines all but float32 images of at most `kImageAxes` spatial axes.
-std::optional<std::string> check_image(const Node& node, std::size_t spatial_rank);
 
 /// Lets a channels-last kernel run a standard node, whose images it transposes through the scratch. For a
 /// channels-last node it does nothing.

@@ -1,21 +1,16 @@
 #include "ops/pool.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "base/arithmetic.hpp"
 #include "providers/cpu/image.hpp"
 #include "providers/cpu/kernels.hpp"
+#include "providers/cpu/lrn.hpp"
+#include "providers/cpu/pool_general.hpp"
+#include "providers/cpu/type_dispatch.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
-
-/// The taps at an output position that lie on the input or its declared padding. With `ceil_mode` a window
-/// may reach further.
-int64_t taps_with_padding(const ImageAxis& axis, int64_t position) {
-  return std::min(axis.kernel, ceil_div(axis.input + axis.pad_end - axis.source(position, 0), axis.dilation));
-}
 
 class PoolKernel final : public Kernel {
  public:
@@ -62,8 +57,8 @@ class PoolKernel final : public Kernel {
     geometry.find_input_rows(x, row, table);
     const std::span input_rows(table, std::remove(table, table + geometry.tap_rows(), nullptr));
     const float** pixels = table + geometry.tap_rows();
-    const int64_t padded_rows = taps_with_padding(depth, row / height.output % depth.output) *
-                                taps_with_padding(height, row % height.output);
+    const int64_t padded_rows = depth.taps_with_padding(row / height.output % depth.output) *
+                                height.taps_with_padding(row % height.output);
     for (int64_t position = 0; position < width.output; ++position) {
       int64_t count = 0;
       for (const float* input : input_rows) {
@@ -73,7 +68,7 @@ class PoolKernel final : public Kernel {
         }
       }
       const int64_t divisor = op_ == BinaryOp::Max        ? 1
-                              : params_.count_include_pad ? padded_rows * taps_with_padding(width, position)
+                              : params_.count_include_pad ? padded_rows * width.taps_with_padding(position)
                                                           : count;
       simd_.combine_rows(op_, pixels, count, 1 / static_cast<float>(divisor), y + position * channels,
                          channels);
@@ -85,53 +80,33 @@ class PoolKernel final : public Kernel {
   PoolParams params_;
 };
 
-class GlobalPoolKernel final : public Kernel {
- public:
-  GlobalPoolKernel(const Microkernels& simd, BinaryOp op) : simd_(simd), op_(op) {}
+std::unique_ptr<Kernel> make_pool(const KernelSetup& setup, const Microkernels& simd, PoolKind kind) {
+  const Edge* indices = setup.node().output(1);
+  if (kind == PoolKind::Norm || setup.dtype(0) != DataType::Float32 ||
+      (indices != nullptr && indices->is_used()) || pool_params(setup.node()).window.axes.size() > kImageAxes)
+    return make_general_pool(setup.node(), kind);
+  return std::make_unique<PoolKernel>(setup, simd, kind == PoolKind::Max ? BinaryOp::Max : BinaryOp::Add);
+}
 
-  void run(const KernelContext& context) const override {
-    const auto* x = context.input(0).data<float>();
-    const std::span<float> y = context.output().values<float>();
-    const int64_t size = context.input(0).element_count() / std::ssize(y);
-    context.threads().for_ranges(std::ssize(y), size, [&](int64_t begin, int64_t end) {
-      for (int64_t plane = begin; plane < end; ++plane) y[plane] = reduce(x + plane * size, size);
-    });
-  }
-
- private:
-  float reduce(const float* x, int64_t size) const {
-    if (op_ == BinaryOp::Add) return simd_.sum(x, size) / static_cast<float>(size);
-    float maximum = -std::numeric_limits<float>::infinity();
-    for (int64_t i = 0; i < size; ++i) maximum = x[i] > maximum || std::isnan(x[i]) ? x[i] : maximum;
-    return maximum;
-  }
-
-  const Microkernels& simd_;
-  BinaryOp op_;
-};
-
-std::optional<std::string> check_pool(const Node& node) {
-  if (node.output(1) != nullptr && node.output(1)->is_used())
-    return "MaxPool is not implemented with the output Indices";
-  return check_image(node, pool_params(node).window.axes.size());
+void add_pool(KernelRegistry& registry, const Microkernels& simd, std::string_view name, PoolKind kind) {
+  const KernelCheck floats = input_types(data_types(kFloats));
+  const KernelEntry entry{[&simd, kind](KernelSetup& setup) { return make_pool(setup, simd, kind); },
+                          kind == PoolKind::Max ? input_types(data_types(kMaxPoolTypes)) : floats};
+  registry.add(name, "", 1, entry);
+  if (kind != PoolKind::Norm) registry.add(fmt::format("ChannelsLast{}", name), kFerruleDomain, 1, entry);
+  registry.add(
+      fmt::format("Global{}", name), 1,
+      [&simd, kind](KernelSetup& setup) { return make_global_pool(setup.node(), simd, kind); }, floats);
 }
 
 }  // namespace
 
 void add_pool_kernels(KernelRegistry& registry, const Microkernels& simd) {
-  for (const auto& [name, combine] :
-       {std::pair{"MaxPool", BinaryOp::Max}, std::pair{"AveragePool", BinaryOp::Add}}) {
-    const BinaryOp op = combine;
-    const KernelEntry entry{
-        [&simd, op](KernelSetup& setup) { return std::make_unique<PoolKernel>(setup, simd, op); },
-        check_pool};
-    registry.add(name, "", 1, entry);
-    registry.add(fmt::format("ChannelsLast{}", name), kFerruleDomain, 1, entry);
-    registry.add(
-        fmt::format("Global{}", name), 1,
-        [&simd, op](KernelSetup& /*setup*/) { return std::make_unique<GlobalPoolKernel>(simd, op); },
-        input_types({DataType::Float32}));
-  }
+  add_pool(registry, simd, "MaxPool", PoolKind::Max);
+  add_pool(registry, simd, "AveragePool", PoolKind::Average);
+  add_pool(registry, simd, "LpPool", PoolKind::Norm);
+  add_max_unpool_kernel(registry);
+  add_lrn_kernels(registry);
 }
 
 }  // namespace ferrule::detail::cpu

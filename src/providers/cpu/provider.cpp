@@ -19,7 +19,7 @@ class CpuProvider final : public Provider {
   Support supports(const Node& node) const override {
     if (node.custom) return {.decline_reason = custom_decline_reason(node)};
     Support support{.decline_reason = kernels_.decline_reason(node)};
-    if (node.is("Conv") || node.is("MaxPool") || node.is("AveragePool"))
+    if (node.is("Conv") || node.is("ConvTranspose") || node.is("MaxPool") || node.is("AveragePool"))
       support.layouts = {Layout::ChannelsLast};
     return support;
   }

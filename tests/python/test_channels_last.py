@@ -1,0 +1,76 @@
+"""The channels-last layout passes through the nodes between two convolutions where it can, and only there."""
+
+import numpy as np
+import pytest
+
+from graphs import check, model, op_types, random
+
+WEIGHTS = {
+    "w": random(4, 4, 1, 1),
+    "half_w": random(4, 2, 1, 1),
+    "up": random(4, 4, 2, 2),
+    "value": np.float32(1.5),
+    "scales": np.float32([1, 1, 2, 1.5]),
+    "two_scales": np.float32([2, 3]),
+    "none": np.float32([]),
+    "roi": np.float32([0, 0, 0.25, 0, 1, 1, 1, 0.5]),
+} | {
+    name: np.int64(values)
+    for name, values in {
+        "pads": [0, 0, 1, 2, 0, 0, 3, 0],
+        "two_pads": [1, -2, 0, 3],
+        "backwards": [-1, 2],
+        "starts": [1, 0],
+        "ends": [5, 4],
+        "steps": [2, 1],
+        "halves": [2, 2],
+        "sizes": [2, 4, 9, 5],
+    }.items()
+}
+INPUTS = {"x": random(2, 4, 6, 7), "axes": np.int64([3, 2]), "parts": np.int64([2, 2])}
+
+
+def inner_transposes(nodes, opset=18, outputs="y"):
+    """Of a network that goes from a convolution's result `a`, by `nodes`, to another's input `b`."""
+    declared = ", ".join(f"float[] {name}" for name in outputs.split())
+    body = f"a = Conv(x, w) {nodes} y = Conv(b, w)"
+    text = f"g (float[n,4,h,7] x, int64[2] axes, int64[2] parts) => ({declared}) {{ {body} }}"
+    return op_types(check(model(text, WEIGHTS, opset), INPUTS)).count("Transpose") - 2
+
+
+@pytest.mark.parametrize(
+    ("nodes", "opset"),
+    [
+        ("t = ConvTranspose<strides=[2,2]>(a, up) b = LeakyRelu(t)", 18),
+        ("t = ConvTranspose<pads=[1,0,0,1]>(a, up) b = Add(t, a)", 18),
+        ("b = Pad(a, pads, value)", 13),
+        ('b = Pad<mode="reflect">(a, pads)', 18),
+        ('b = Pad<mode="edge">(a, two_pads, , backwards)', 18),
+        ("b = Pad<pads=[0,0,1,2,0,0,3,0], value=2.0>(a)", 10),
+        ("b = Slice(a, starts, ends)", 18),
+        ("b = Slice(a, starts, ends, backwards, steps)", 18),
+        ("b = Slice(a, starts, parts, backwards)", 18),
+        ("b = Slice<starts=[1], ends=[-1], axes=[2]>(a)", 9),
+        ("p, q = Split<axis=1>(a, halves) r = Conv(q, half_w) s = Concat<axis=1>(q, p) b = Add(r, s)", 18),
+        ("p, b = Split<axis=-1, num_outputs=2>(a)", 18),
+        ("s = Shape(a) c = ConstantOfShape(s) t = ReduceSum<keepdims=0>(c) b = Add(a, t)", 18),
+    ],
+)
+def test_the_layout_passes_through(nodes, opset):
+    assert inner_transposes(nodes, opset) == 0
+
+
+@pytest.mark.parametrize(
+    ("nodes", "outputs", "count"),
+    [
+        ("b = Pad(a, two_pads, , axes)", "y", 2),
+        ("b = Slice(a, starts, ends, axes)", "y", 2),
+        ("p, q = Split<axis=1>(a, parts) b = Concat<axis=1>(q, p)", "y", 2),
+        ("p, b = Split<axis=2, num_outputs=2>(a)", "y", 2),
+        ("p, b = Split<axis=3, num_outputs=2>(a)", "y p", 1),
+        ("b = Pad(a, pads)", "y b", 1),
+        ("p, i = MaxPool<kernel_shape=[2,2]>(a) b = MaxUnpool<kernel_shape=[2,2]>(p, i)", "y", 2),
+    ],
+)
+def test_a_near_miss_keeps_its_transposes(nodes, outputs, count):
+    assert inner_transposes(nodes, outputs=outputs) == count
