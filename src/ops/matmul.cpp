@@ -24,14 +24,21 @@ void matmul_rule(ShapeContext& context) {
 
 void gemm_rule(ShapeContext& context) {
   context.require_same_dtype(0, 3);
+  const std::int64_t opset = context.node().opset;
   const GemmParams params = gemm_params(context.node());
-  const Dims a = matrix(context, 0, params.transpose_a);
-  const Dims result = matmul_dims(a, matrix(context, 1, params.transpose_b));
-  context.count_products(result, a[1]);
+  const Dims b = matrix(context, 1, params.transpose_b);
+  Dims a = opset < 29 ? matrix(context, 0, false) : context.dims(0);
+  if (params.transpose_a && a.size() > 1) std::swap(a[a.size() - 2], a.back());
+  const Dims result = matmul_dims(a, b);
+  context.count_products(result, b[0]);
   context.set_dims(result);
   if (!context.has_input(2)) return;
-  const Dims widened = broadcast_dims(result, context.dims(2));
-  context.require(std::ranges::equal(widened, result, may_equal), "C does not broadcast to {}", result);
+  const Dims& c = context.dims(2);
+  context.require(std::ranges::equal(broadcast_dims(result, c), result, may_equal),
+                  "C does not broadcast to {}", result);
+  context.require(
+      opset >= 7 || context.attributes().get_flag("broadcast") || std::ranges::equal(c, result, may_equal),
+      "without 'broadcast', C must have the shape {}", result);
 }
 
 void linear_rule(ShapeContext& context) {
@@ -72,7 +79,15 @@ Dims matmul_dims(Dims a, Dims b) {
 
 void add_matmul_operators(OperatorTable& table) {
   table.add({.type = "MatMul", .rule = matmul_rule, .inputs = {2}});
-  table.add({.type = "Gemm", .rule = gemm_rule, .inputs = {2, 3}, .attributes = "alpha beta transA transB"});
+  table.add({.type = "Gemm",
+             .rule = gemm_rule,
+             .inputs = {2, 3},
+             .attributes = "alpha beta broadcast transA transB"});
+  table.add({.type = "Gemm",
+             .since = 7,
+             .rule = gemm_rule,
+             .inputs = {2, 3},
+             .attributes = "alpha beta transA transB"});
   table.add({.type = "Linear",
              .rule = linear_rule,
              .inputs = {2, 4},

@@ -7,6 +7,7 @@ namespace ferrule::detail {
 /// alpha * A' * B' + beta * C. MatMul has the defaults. Linear, Ferrule's product of [..., K] with one matrix
 /// and an epilogue, has only `transpose_b`.
 struct GemmParams {
+  /// Swaps the last two axes, and leaves a vector as it is.
   bool transpose_a = false;
   bool transpose_b = false;
   float alpha = 1;

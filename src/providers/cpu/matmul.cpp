@@ -1,17 +1,14 @@
-// MatMul, Gemm and Linear.
+// MatMul, Gemm and Linear in float32.
 #include "ops/matmul.hpp"
 
 #include "providers/cpu/fused_output.hpp"
 #include "providers/cpu/gemm.hpp"
 #include "providers/cpu/kernels.hpp"
+#include "providers/cpu/matmul.hpp"
+#include "providers/cpu/type_dispatch.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
-
-/// All but the last two sizes.
-Shape batch_of(const Shape& shape) {
-  return std::span(shape).first(std::max<std::size_t>(shape.rank(), 2) - 2);
-}
 
 class MatMulKernel final : public Kernel {
  public:
@@ -45,10 +42,7 @@ class MatMulKernel final : public Kernel {
     plan.rows = plan.b_count == 1 ? product_shape.element_count() / plan.b.columns
                 : a.rank() == 1   ? 1
                                   : a[a.rank() - 2];
-    if (plan.b_count > 1) {
-      const Shape batch = to_constants(broadcast_dims(to_dims(batch_of(a)), to_dims(batch_of(b)))).value();
-      plan.batch = {batch, {broadcast_strides(batch_of(a), batch), broadcast_strides(batch_of(b), batch)}};
-    }
+    if (plan.b_count > 1) plan.batch = matrix_pairs(a, b);
     plan.tiling = {simd_, plan.batch.count(), plan.rows, plan.b.depth, plan.b.columns, context.threads()};
     if (!packed_)
       plan.packed_b = context.reserve_scratch<float>(
@@ -130,9 +124,16 @@ class MatMulKernel final : public Kernel {
 
   const float* left_operand(const KernelContext& context, const Plan& plan) const {
     const auto* a = context.input(0).data<float>();
-    if (!params_.transpose_a) return a;
+    const Shape& shape = context.input(0).shape();
+    if (!params_.transpose_a || shape.rank() == 1) return a;
     auto* transposed = context.scratch<float>(plan.transposed_a);
-    simd_.transpose(a, plan.rows, transposed, plan.b.depth, plan.b.depth, plan.rows);
+    const int64_t rows = shape.back();
+    const int64_t depth = plan.b.depth;
+    const int64_t size = rows * depth;
+    context.threads().for_ranges(plan.rows / rows, size, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        simd_.transpose(a + i * size, rows, transposed + i * size, depth, depth, rows);
+    });
     return transposed;
   }
 
@@ -166,12 +167,23 @@ class MatMulKernel final : public Kernel {
 
 }  // namespace
 
+Shape batch_of(const Shape& shape) {
+  return std::span(shape).first(std::max<std::size_t>(shape.rank(), 2) - 2);
+}
+
+StridedLoop matrix_pairs(const Shape& a, const Shape& b) {
+  const Shape batch = to_constants(broadcast_dims(to_dims(batch_of(a)), to_dims(batch_of(b)))).value();
+  return {batch, {broadcast_strides(batch_of(a), batch), broadcast_strides(batch_of(b), batch)}};
+}
+
 void add_matmul_kernels(KernelRegistry& registry, const Microkernels& simd) {
-  const KernelEntry entry{[&simd](KernelSetup& setup) { return std::make_unique<MatMulKernel>(setup, simd); },
-                          input_types({DataType::Float32})};
-  registry.add("MatMul", "", 1, entry);
-  registry.add("Gemm", "", 1, entry);
-  registry.add("Linear", kFerruleDomain, 1, entry);
+  const auto create = [&simd](KernelSetup& setup) -> std::unique_ptr<Kernel> {
+    if (setup.dtype(0) != DataType::Float32) return make_plain_matmul(setup);
+    return std::make_unique<MatMulKernel>(setup, simd);
+  };
+  registry.add("MatMul", 1, create, input_types(data_types(kWideNumbers)));
+  registry.add("Gemm", 1, create, input_types(data_types(kWideNumbers)));
+  registry.add("Linear", kFerruleDomain, 1, {create, input_types({DataType::Float32})});
 }
 
 }  // namespace ferrule::detail::cpu
