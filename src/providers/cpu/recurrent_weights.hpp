@@ -1,0 +1,75 @@
+// The weights of recurrent layers, and products with them: packed in float32, and read in place in float64.
+#pragma once
+
+#include <memory>
+
+#include "providers/cpu/simd/microkernels.hpp"
+#include "runtime/kernel.hpp"
+
+namespace ferrule::detail::cpu {
+
+/// Rows that lie `stride` elements apart.
+template <typename T>
+struct Rows {
+  T* data = nullptr;
+  int64_t stride = 0;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+  Rows from_column(int64_t column) const { return {data + column, stride}; }
+};
+
+/// Some gates of one direction, as the right operand of a product.
+template <typename T>
+struct GateMatrix {
+  const T* data = nullptr;
+  int64_t depth = 0;
+  int64_t columns = 0;
+};
+
+/// c = a * b + bias, or c += a * b if `bias` is null.
+template <typename T>
+struct GateProduct {
+  Rows<const T> a;
+  int64_t rows = 0;
+  GateMatrix<T> b;
+  Rows<T> c;
+  const T* bias = nullptr;
+};
+
+void multiply(const Microkernels& simd, const Threads& threads, const GateProduct<float>& product);
+void multiply(const Microkernels& simd, const Threads& threads, const GateProduct<double>& product);
+
+/// W or R, of the shape [directions, gates * hidden, depth]. `T` is float or double.
+template <typename T>
+class GateWeights {
+ public:
+  /// The matrices of one direction.
+  struct Parts {
+    GateMatrix<T> main;
+    /// The last third, if the weights are `split`: GRU multiplies with it only once it has its other gates.
+    GateMatrix<T> candidate;
+  };
+
+  GateWeights(KernelSetup& setup, const Microkernels& simd, std::size_t input, bool split);
+
+  bool is_packed() const { return packed_ != nullptr; }
+
+  /// For `prepare`. Returns the place in the scratch for `read`.
+  std::size_t reserve(KernelContext& context) const;
+  /// For `run`. Float32 weights that are not constant are packed here.
+  Parts read(const KernelContext& context, std::size_t place, int64_t direction) const;
+
+ private:
+  int64_t main_columns(const Shape& shape) const { return split_ ? shape[1] / 3 * 2 : shape[1]; }
+  /// The elements that a matrix with these columns takes, and that a direction does.
+  int64_t stored_size(const Shape& shape, int64_t columns) const;
+  int64_t direction_size(const Shape& shape) const;
+  void pack_direction(const Tensor& weights, int64_t direction, T* packed, const Threads& threads) const;
+
+  const Microkernels& simd_;
+  std::size_t input_;
+  bool split_;
+  std::shared_ptr<T> packed_;
+};
+
+}  // namespace ferrule::detail::cpu
