@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "ir/shape_context.hpp"
 #include "ops/arguments.hpp"
 #include "ops/elementwise_contents.hpp"
+#include "ops/expansion.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -61,6 +63,13 @@ void mod_rule(ShapeContext& context) {
   const std::int64_t fmod = context.attributes().get_int("fmod", 0);
   context.require(fmod == 0 || fmod == 1, "'fmod' is {}, but must be 0 or 1", fmod);
   with_contents<arithmetic_rule, contents::remainder>(context);
+}
+
+void bit_shift_rule(ShapeContext& context) {
+  const auto& direction = context.attributes().required<std::string>("direction");
+  context.require(direction == "LEFT" || direction == "RIGHT",
+                  "'direction' is {}, but must be 'LEFT' or 'RIGHT'", quote(direction));
+  arithmetic_rule(context);
 }
 
 void prelu_rule(ShapeContext& context) {
@@ -126,15 +135,48 @@ Operator row(std::string_view type, std::int64_t since, ShapeRule rule, Arity in
           .traits = kElementwise};
 }
 
-// Before opset 7, broadcasting had to be asked for with attributes. These rows do not list them, so an old
-// node either means what a new one does or is declined.
+/// Appends axes of size 1 to `b`, so that broadcasting lays its first axis against `axis` of `a`.
+Term aligned_at(Expansion& e, Term a, Term b, std::int64_t axis) {
+  if (product(b.dims()).is(1)) return b;
+  e.require(axis >= 0 && axis <= a.rank() - b.rank(), "{} does not fit into {} from axis {} on", b.dims(),
+            a.dims(), axis);
+  Ints appended(static_cast<std::size_t>(a.rank() - b.rank() - axis));
+  std::iota(appended.begin(), appended.end(), b.rank());
+  return b.unsqueeze(appended);
+}
+
+void expand_old_binary(Expansion& e) {
+  const Term a = e.input(0);
+  Term b = e.input(1);
+  const auto* axis = e.attributes().find<std::int64_t>("axis");
+  if (axis != nullptr && e.attributes().get_flag("broadcast")) b = aligned_at(e, a, b, *axis);
+  e.set_output(a.op(e.node().op_type, {b}));
+}
+
+/// A vector of slopes had one for each channel.
+void expand_old_prelu(Expansion& e) {
+  const Term x = e.input(0);
+  const Term slope = e.input(1);
+  const bool is_by_channel = slope.rank() == 1 && !slope.dims()[0].is(1) && x.rank() > 1;
+  e.set_output(x.op("PRelu", {is_by_channel ? aligned_at(e, x, slope, 1) : slope}));
+}
+
+// Before opset 7, broadcasting was not NumPy's. These rows have no kernels, so no fusion meets such a node.
+void add_old_forms(OperatorTable& table) {
+  for (const char* type :
+       {"Add", "Sub", "Mul", "Div", "Pow", "Equal", "Less", "Greater", "And", "Or", "Xor"}) {
+    table.add({.type = type, .inputs = {2}, .attributes = "axis broadcast", .expand = expand_old_binary});
+  }
+  table.add({.type = "PRelu", .inputs = {2}, .expand = expand_old_prelu});
+}
+
 void add_arithmetic(OperatorTable& table) {
-  table.add(row("Add", 1, with_contents<arithmetic_rule, contents::add>, {2}));
-  table.add(row("Sub", 1, with_contents<arithmetic_rule, contents::subtract>, {2}));
-  table.add(row("Mul", 1, with_contents<arithmetic_rule, contents::multiply>, {2}));
-  table.add(row("Div", 1, with_contents<arithmetic_rule, contents::divide>, {2}));
+  table.add(row("Add", 7, with_contents<arithmetic_rule, contents::add>, {2}));
+  table.add(row("Sub", 7, with_contents<arithmetic_rule, contents::subtract>, {2}));
+  table.add(row("Mul", 7, with_contents<arithmetic_rule, contents::multiply>, {2}));
+  table.add(row("Div", 7, with_contents<arithmetic_rule, contents::divide>, {2}));
   table.add(row("Mod", 10, mod_rule, {2}, "fmod"));
-  table.add(row("Pow", 1, broadcast_rule, {2}));
+  table.add(row("Pow", 7, broadcast_rule, {2}));
   table.add(row("PRelu", 7, prelu_rule, {2}));
   table.add(row("Max", 1, extreme_rule<contents::maximum>, {1, kVariadic}));
   table.add(row("Min", 1, extreme_rule<contents::minimum>, {1, kVariadic}));
@@ -143,18 +185,26 @@ void add_arithmetic(OperatorTable& table) {
 }
 
 void add_logic(OperatorTable& table) {
-  table.add(row("Equal", 1, with_contents<comparison_rule, contents::equal>, {2}));
-  table.add(row("Less", 1, with_contents<comparison_rule, contents::less>, {2}));
+  table.add(row("Equal", 7, with_contents<comparison_rule, contents::equal>, {2}));
+  table.add(row("Less", 7, with_contents<comparison_rule, contents::less>, {2}));
   table.add(row("LessOrEqual", 12, with_contents<comparison_rule, contents::less_or_equal>, {2}));
-  table.add(row("Greater", 1, with_contents<comparison_rule, contents::greater>, {2}));
+  table.add(row("Greater", 7, with_contents<comparison_rule, contents::greater>, {2}));
   table.add(row("GreaterOrEqual", 12, with_contents<comparison_rule, contents::greater_or_equal>, {2}));
-  table.add(row("And", 1, with_contents<comparison_rule, contents::minimum>, {2}));
-  table.add(row("Or", 1, with_contents<comparison_rule, contents::maximum>, {2}));
-  table.add(row("Xor", 1, with_contents<comparison_rule, contents::subtract>, {2}));
+  table.add(row("And", 7, with_contents<comparison_rule, contents::minimum>, {2}));
+  table.add(row("Or", 7, with_contents<comparison_rule, contents::maximum>, {2}));
+  table.add(row("Xor", 7, with_contents<comparison_rule, contents::subtract>, {2}));
   table.add(row("Not", 1, with_contents<predicate_rule, contents::logical_not>));
   table.add(row("Where", 9, with_contents<where_rule, contents::where>, {3}));
   table.add(row("IsNaN", 9, predicate_rule));
   table.add(row("IsInf", 10, predicate_rule, {}, "detect_negative detect_positive"));
+}
+
+void add_bitwise(OperatorTable& table) {
+  for (const char* type : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}) {
+    table.add(row(type, 18, arithmetic_rule, {2}));
+  }
+  table.add(row("BitwiseNot", 18, unary_rule));
+  table.add(row("BitShift", 11, bit_shift_rule, {2}, "direction"));
 }
 
 void add_functions(OperatorTable& table) {
@@ -166,8 +216,15 @@ void add_functions(OperatorTable& table) {
   table.add(row("Sign", 9, unary_rule));
   table.add(row("Round", 11, unary_rule));
   table.add(row("Erf", 9, unary_rule));
-  table.add(row("Sin", 7, unary_rule));
-  table.add(row("Cos", 7, unary_rule));
+  for (const char* type : {"Sin", "Cos", "Tan", "Asin", "Acos", "Atan"}) table.add(row(type, 7, unary_rule));
+  for (const char* type : {"Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}) table.add(row(type, 9, unary_rule));
+  table.add(row("Expm1", 29, unary_rule));
+  table.add(row("Log1p", 29, unary_rule));
+  table.add(row("Softsign", 1, unary_rule));
+  table.add(row("Mish", 18, unary_rule));
+  table.add(row("Celu", 12, unary_rule, {}, "alpha"));
+  table.add(row("ThresholdedRelu", 10, unary_rule, {}, "alpha"));
+  table.add(row("Shrink", 9, unary_rule, {}, "bias lambd"));
   table.add(row("LeakyRelu", 1, unary_rule, {}, "alpha"));
   table.add(row("Elu", 1, unary_rule, {}, "alpha"));
   table.add(row("Selu", 6, unary_rule, {}, "alpha gamma"));
@@ -189,7 +246,9 @@ Coefficients coefficients_of(const Node& node) {
   if (node.is("Relu")) return {0, Limits::infinity()};
   if (node.is("Clip")) return {get("min", Limits::lowest()), get("max", Limits::max())};
   if (node.is("LeakyRelu")) return {get("alpha", 0.01F)};
-  if (node.is("Elu") || node.is("Swish")) return {get("alpha", 1)};
+  if (node.is("Elu") || node.is("Celu") || node.is("Swish") || node.is("ThresholdedRelu"))
+    return {get("alpha", 1)};
+  if (node.is("Shrink")) return {get("lambd", 0.5F), get("bias", 0)};
   if (node.is("Selu")) return {get("alpha", 1.67326319F), get("gamma", 1.05070102F)};
   if (node.is("HardSigmoid")) return {get("alpha", 0.2F), get("beta", 0.5F)};
   return {};
@@ -211,6 +270,8 @@ std::optional<Activation> activation_of(const Node& node, const WeightResolver& 
 void add_elementwise_operators(OperatorTable& table) {
   add_arithmetic(table);
   add_logic(table);
+  add_bitwise(table);
+  add_old_forms(table);
   add_functions(table);
 }
 

@@ -11,6 +11,7 @@
 #include "base/tensor_access.hpp"
 #include "ops/arguments.hpp"
 #include "ops/contents.hpp"
+#include "ops/expansion.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -119,7 +120,37 @@ void range_rule(ShapeContext& context) {
       {range_count(context, context.contents(0)[0], context.contents(1)[0], context.contents(2)[0])});
 }
 
+void eye_like_rule(ShapeContext& context) {
+  const DataType type = context.output().dtype = generated_type(context.node(), context.dtype(0));
+  context.require(
+      type == DataType::Undefined || type == DataType::Bool || is_integer(type) || is_floating_point(type),
+      "an identity matrix cannot be of {}", type);
+  context.set_dims(Dims(2, Dim::unknown()));
+  const Dims& dims = context.dims(0);
+  context.require(dims.size() == 2, "the input must be a matrix, but has the shape {}", dims);
+  context.set_dims(dims);
+}
+
+void expand_eye_like(Expansion& e) {
+  // Split refuses any other rank than 2, if only a run tells it.
+  const std::vector<Term> sizes = e.add({"Split", {e.input(0).shape().edge(), e.ints({1, 1}).edge()}}, 2);
+  const auto positions = [&](Term size) {
+    return e.op("Range", {e.integer(0), size.squeeze({0}), e.integer(1)});
+  };
+  const Term diagonal = positions(sizes[0]).unsqueeze({1}) + e.integer(e.attributes().get_int("k", 0));
+  e.set_output(diagonal.op("Equal", {positions(sizes[1])}).cast(e.node().output()->type.dtype));
+}
+
 }  // namespace
+
+DataType generated_type(const Node& node, DataType fallback) {
+  const auto* number = node.attributes.find<std::int64_t>("dtype");
+  if (number == nullptr) return fallback;
+  const DataType type = data_type_from_onnx(*number).value_or(DataType::Undefined);
+  if (type == DataType::Undefined)
+    fail(ErrorCode::InvalidModel, "'dtype' is {}, which is no element type", *number);
+  return type;
+}
 
 AxisRange shape_axes(const Node& node, std::size_t rank) {
   const auto count = static_cast<std::int64_t>(rank);
@@ -157,6 +188,11 @@ void add_generator_operators(OperatorTable& table) {
              .attributes = "start end",
              .traits = kReadsShapeOnly});
   table.add({.type = "Size", .rule = size_rule, .traits = kReadsShapeOnly});
+  table.add({.type = "EyeLike",
+             .since = 9,
+             .rule = eye_like_rule,
+             .attributes = "dtype k",
+             .expand = expand_eye_like});
   table.add({.type = "ConstantOfShape",
              .since = 9,
              .rule = constant_of_shape_rule,

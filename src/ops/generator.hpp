@@ -6,6 +6,9 @@
 
 namespace ferrule::detail {
 
+/// The element type that the attribute `dtype` names, or `fallback` if there is none. It is checked.
+DataType generated_type(const Node& node, DataType fallback);
+
 /// `count` neighbouring axes.
 struct AxisRange {
   std::size_t first = 0;

@@ -44,10 +44,15 @@ void arg_reduce_rule(ShapeContext& context) {
   context.set_dims(std::move(result));
 }
 
-void cum_sum_rule(ShapeContext& context) {
+void cumulative_rule(ShapeContext& context) {
   require_index_type(context, "axis", 1);
   require_one_element(context, "axis", 1);
   context.set_dims(context.dims(0));
+}
+
+void log_cum_sum_exp_rule(ShapeContext& context) {
+  context.set_dims(context.dims(0));
+  cumulative_params(context.node(), context.dims(0).size(), nullptr);
 }
 
 /// `axes_input_since` is the version that turned `axes` from an attribute into an input.
@@ -84,9 +89,10 @@ ArgReduceParams arg_reduce_params(const Node& node, std::size_t rank) {
           .select_last = node.attributes.get_flag("select_last_index")};
 }
 
-CumSumParams cum_sum_params(const Node& node, std::size_t rank, const Tensor& axis) {
+CumulativeParams cumulative_params(const Node& node, std::size_t rank, const Tensor* axis) {
+  if (axis == nullptr) return {.axis = ShapeContext::axis(node.attributes.get_int("axis", 0), rank)};
   const std::int64_t value =
-      axis.dtype() == DataType::Int32 ? *axis.data<std::int32_t>() : *axis.data<std::int64_t>();
+      axis->dtype() == DataType::Int32 ? *axis->data<std::int32_t>() : *axis->data<std::int64_t>();
   const auto limit = static_cast<std::int64_t>(rank);
   if (value < -limit || value >= limit) {
     fail(ErrorCode::InvalidArgument, "axis {} is out of range for {} dimensions", value, rank);
@@ -105,11 +111,14 @@ void add_reduce_operators(OperatorTable& table) {
   for (const char* type : {"ArgMax", "ArgMin"}) {
     table.add({.type = type, .rule = arg_reduce_rule, .attributes = "axis keepdims select_last_index"});
   }
-  table.add({.type = "CumSum",
-             .since = 11,
-             .rule = cum_sum_rule,
-             .inputs = {2},
-             .attributes = "exclusive reverse"});
+  for (const auto& [type, since] : {std::pair{"CumSum", 11}, std::pair{"CumProd", 26}}) {
+    table.add({.type = type,
+               .since = since,
+               .rule = cumulative_rule,
+               .inputs = {2},
+               .attributes = "exclusive reverse"});
+  }
+  table.add({.type = "LogCumSumExp", .since = 29, .rule = log_cum_sum_exp_rule, .attributes = "axis"});
 }
 
 }  // namespace ferrule::detail

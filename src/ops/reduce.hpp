@@ -26,13 +26,14 @@ struct ArgReduceParams {
 /// For ArgMax and ArgMin.
 ArgReduceParams arg_reduce_params(const Node& node, std::size_t rank);
 
-struct CumSumParams {
+struct CumulativeParams {
   std::size_t axis = 0;
   bool exclusive = false;
   bool reverse = false;
 };
 
-/// `axis` is the value of the second input. Out of range, it is an `InvalidArgument` error.
-CumSumParams cum_sum_params(const Node& node, std::size_t rank, const Tensor& axis);
+/// For CumSum and CumProd, `axis` is the value of the second input; out of range, it is an `InvalidArgument`
+/// error. For LogCumSumExp, whose axis is an attribute, it is null.
+CumulativeParams cumulative_params(const Node& node, std::size_t rank, const Tensor* axis);
 
 }  // namespace ferrule::detail

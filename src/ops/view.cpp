@@ -146,34 +146,6 @@ void unsqueeze_rule(ShapeContext& context) {
   set_view(context, std::move(dims));
 }
 
-bool has_zero_bits(const Tensor& tensor) {
-  return std::all_of(tensor.bytes(), tensor.bytes() + tensor.byte_size(),
-                     [](std::byte byte) { return byte == std::byte{0}; });
-}
-
-bool drops_elements(const ShapeContext& context) {
-  const Attributes& attributes = context.attributes();
-  if (context.node().opset < 7)
-    return !attributes.get_flag("is_test") && attributes.get_float("ratio", 0.5F) != 0;
-  if (!context.has_input(2)) return false;
-
-  require_type(context, "training_mode", 2, DataType::Bool);
-  require_one_element(context, "ratio", 1);
-  require_one_element(context, "training_mode", 2);
-  return !has_zero_bits(context.value(2)) && !(context.has_input(1) && has_zero_bits(context.value(1)));
-}
-
-void dropout_rule(ShapeContext& context) {
-  const bool has_mask = context.output_count() > 1;
-  if (has_mask && context.node().opset >= 10) context.output(1).dtype = DataType::Bool;
-  context.output().dims = context.input(0).dims;
-  if (has_mask) context.output(1).dims = context.input(0).dims;
-  if (drops_elements(context)) {
-    fail(ErrorCode::Unsupported,
-         "Dropout in training mode with a nonzero ratio is not implemented. Export the model for inference");
-  }
-}
-
 }  // namespace
 
 void add_view_operators(OperatorTable& table) {
@@ -191,20 +163,6 @@ void add_view_operators(OperatorTable& table) {
   add_view({.type = "Squeeze", .since = 13, .rule = squeeze_rule, .inputs = {1, 2}});
   add_view({.type = "Unsqueeze", .rule = unsqueeze_rule, .attributes = "axes"});
   add_view({.type = "Unsqueeze", .since = 13, .rule = unsqueeze_rule, .inputs = {2}});
-
-  // The ratio and the seed have no effect outside training.
-  table.add({.type = "Dropout",
-             .rule = dropout_rule,
-             .outputs = {1, 2},
-             .attributes = "ratio is_test consumed_inputs"});
-  table.add({.type = "Dropout", .since = 7, .rule = dropout_rule, .outputs = {1, 2}, .attributes = "ratio"});
-  table.add({.type = "Dropout",
-             .since = 12,
-             .rule = dropout_rule,
-             .inputs = {1, 3},
-             .outputs = {1, 2},
-             .attributes = "seed",
-             .reads_values = inputs_at(1, 2)});
 }
 
 }  // namespace ferrule::detail

@@ -6,6 +6,7 @@ import pytest
 
 import ferrule
 from graphs import check, model, random
+from one_node import check_node, numbered
 from typed_arrays import FLOATS, INTEGERS, NUMBERS, SIGNED, apply, assert_equal, assert_rounds_to, sample
 
 # The references meet overflow and NaN on purpose.
@@ -39,7 +40,18 @@ FUNCTIONS = [
     ("Erf", {}, erf),
     ("Sin", {}, np.sin),
     ("Cos", {}, np.cos),
+    ("Tan", {}, np.tan),
+    ("Asin", {}, np.arcsin),
+    ("Acos", {}, np.arccos),
+    ("Atan", {}, np.arctan),
+    ("Sinh", {}, np.sinh),
+    ("Cosh", {}, np.cosh),
     ("Tanh", {}, np.tanh),
+    ("Asinh", {}, np.arcsinh),
+    ("Acosh", {}, np.arccosh),
+    ("Atanh", {}, np.arctanh),
+    ("Expm1", {}, np.expm1),
+    ("Log1p", {}, np.log1p),
     ("Sigmoid", {}, sigmoid),
     ("Relu", {}, lambda x: np.maximum(x, 0)),
     ("LeakyRelu", {}, lambda x: np.where(x < 0, np.float32(0.01) * x, x)),
@@ -49,6 +61,14 @@ FUNCTIONS = [
     ("Selu", {}, lambda x: 1.05070102214813232421875 * elu(x, 1.67326319217681884765625)),
     ("Selu", {"alpha": 2.0, "gamma": 3.0}, lambda x: 3 * elu(x, 2)),
     ("Softplus", {}, lambda x: np.logaddexp(x, 0)),
+    ("Softsign", {}, lambda x: x / (1 + np.abs(x))),
+    ("Mish", {}, lambda x: x * np.tanh(np.logaddexp(x, 0))),
+    ("Celu", {}, lambda x: elu(x, 1)),
+    ("Celu", {"alpha": 2.0}, lambda x: 2 * elu(x / 2, 1)),
+    ("ThresholdedRelu", {}, lambda x: np.where(x > 1, x, 0)),
+    ("ThresholdedRelu", {"alpha": -0.5}, lambda x: np.where(x > -0.5, x, 0)),
+    ("Shrink", {}, lambda x: np.where(np.abs(x) > 0.5, x, 0)),
+    ("Shrink", {"lambd": 1.5, "bias": 2.0}, lambda x: np.where(np.abs(x) > 1.5, x - 2 * np.sign(x), 0)),
     ("HardSigmoid", {}, lambda x: np.clip(np.float32(0.2) * x + 0.5, 0, 1)),
     ("HardSigmoid", {"alpha": 0.5, "beta": 0.25}, lambda x: np.clip(x / 2 + 0.25, 0, 1)),
     ("HardSwish", {}, lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
@@ -112,7 +132,7 @@ def test_functions(op, attributes, reference, dtype):
     x = np.concatenate([3 * random(600), SPECIAL]).astype(dtype)
     if op in ("HardSwish", "Gelu", "Swish"):
         x = x[x != -INF]  # Their formulas multiply it by zero.
-    assert_rounds_to(apply(op, x, **attributes), reference(x.astype(np.float64)), dtype)
+    assert_rounds_to(apply(op, x, opset=29, **attributes), reference(x.astype(np.float64)), dtype)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -132,6 +152,7 @@ def test_rounding_is_exact_and_keeps_the_sign_of_zero(op, reference, dtype):
         ("Sign", np.sign, INTEGERS),
         ("Neg", np.negative, SIGNED),
         ("Relu", lambda x: np.maximum(x, 0), SIGNED),
+        ("BitwiseNot", np.invert, INTEGERS),
         ("IsNaN", np.isnan, FLOATS),
         ("IsInf", np.isinf, FLOATS),
     ],
@@ -175,6 +196,56 @@ def test_division_truncates_and_never_traps(dtype):
 def test_floored_remainder_of_zero_has_the_sign_of_the_divisor():
     y = apply("Mod", np.float32([0, -0.0, 4, -4]), np.float32([-1, 1, -2, 2]), opset=28)
     assert np.signbit(y).tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_bitwise(dtype):
+    a, b = all_pairs(dtype)
+    for op, expected in {"BitwiseAnd": a & b, "BitwiseOr": a | b, "BitwiseXor": a ^ b}.items():
+        assert_equal(apply(op, a, b), expected)
+    amounts = np.arange(-2, 67).astype(dtype)[:, None]
+    assert_equal(apply("BitShift", a, amounts, opset=28, direction="LEFT"), a << amounts)
+    assert_equal(apply("BitShift", a, amounts, opset=28, direction="RIGHT"), a >> amounts)
+
+
+def test_shrink_of_integers_is_exact_and_truncates():
+    x = np.int64([-(2**62) - 1, -2, -1, 1, 2, 2**62 + 1])
+    assert_equal(apply("Shrink", x, lambd=1.5, bias=0.5), np.int64([-(2**62), -1, 0, 0, 1, 2**62]))
+    assert_equal(apply("Shrink", np.uint8([0, 1, 255]), bias=-1.0), np.uint8([0, 2, 255]))
+
+
+@pytest.mark.parametrize("op", ["Expm1", "Log1p"])
+def test_tiny_arguments_keep_their_size(op):
+    assert_equal(apply(op, np.float32([1e-10, -1e-30]), opset=29), np.float32([1e-10, -1e-30]))
+
+
+def test_equal_strings():
+    a, b = np.array([["x"], [""], ["xy"]], object), np.array(["xy", "", "y", "x"], object)
+    assert_equal(apply("Equal", a, b), a == b)
+
+
+@pytest.mark.parametrize("dtype", [object, np.complex64, np.complex128])
+def test_where_on_strings_and_complex_numbers(dtype):
+    condition, a, b = sample(np.bool_, 4, 1, 5), numbered(3, 5, dtype=dtype), numbered(4, 1, 1, dtype=dtype)
+    check_node("Where(a, b, c)", [condition, a, b], np.where(condition, a, b))
+
+
+@pytest.mark.parametrize(
+    ("call", "shape", "reference"),
+    [
+        ("Add(a, b)", (3, 3, 3), np.add),
+        ("Sub<broadcast=1>(a, b)", (3,), np.subtract),
+        ("Mul<broadcast=1, axis=0>(a, b)", (3,), lambda a, b: a * b[:, None, None]),
+        ("Div<broadcast=1, axis=0>(a, b)", (3, 3), lambda a, b: a / b[:, :, None]),
+        ("Less<broadcast=1, axis=1>(a, b)", (3,), lambda a, b: a < b[:, None]),
+        ("Greater<broadcast=1, axis=1>(a, b)", (), np.greater),
+        ("PRelu(a, b)", (3,), lambda a, b: np.where(a < 0, a * b[:, None], a)),
+        ("PRelu(a, b)", (1,), lambda a, b: np.where(a < 0, a * b, a)),
+    ],
+)
+def test_broadcasting_before_opset_7(call, shape, reference):
+    a, b = random(3, 3, 3), random(*shape, seed=1)
+    check_node(call, [a, b], reference(a, b), opset=6)
 
 
 def test_logic():
@@ -300,7 +371,11 @@ def test_same_bits_at_any_thread_count(op, shapes, dtype):
         ("Clip", [random(2), random(2)], {}, "must be one value"),
         ("Mod", [random(2), random(2)], {"fmod": 2}, "must be 0 or 1"),
         ("Gelu", [random(2)], {"approximate": "fast"}, "must be 'none' or 'tanh'"),
-        ("Add", [random(2, 2), random(2)], {"opset": 6, "broadcast": 1, "axis": 0}, "axis|broadcast"),
+        ("Add", [random(2, 2), random(2)], {"opset": 6, "broadcast": 1, "axis": 2}, "does not fit into"),
+        ("Add", [random(2, 2), random(2)], {"opset": 7, "broadcast": 1}, "the attribute 'broadcast'"),
+        ("BitShift", [np.uint8([1]), np.uint8([1])], {"direction": "UP"}, "must be 'LEFT' or 'RIGHT'"),
+        ("BitwiseNot", [random(2)], {}, "BitwiseNot is not implemented for float32"),
+        ("Equal", [np.complex64([1]), np.complex64([1])], {}, "Equal is not implemented for complex64"),
     ],
 )
 def test_refusals(op, inputs, attributes, message):

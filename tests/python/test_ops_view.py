@@ -1,4 +1,4 @@
-"""Reshape, Flatten, Squeeze, Unsqueeze, Identity and Dropout."""
+"""Reshape, Flatten, Squeeze, Unsqueeze and Identity."""
 
 import ml_dtypes
 import numpy as np
@@ -113,32 +113,3 @@ def test_computed_entry_may_turn_out_to_be_minus_one():
     }"""
     for size in (1, 5):
         check(model(graph), {"x": numbered(6), "other": numbered(size)}, [np.int64([3, 2])])
-
-
-@pytest.mark.parametrize(
-    ("call", "arguments", "mask_type", "opset"),
-    [
-        ("Dropout<is_test=1>(a)", [], np.float32, 6),
-        ("Dropout<ratio=0.3>(a)", [], np.float32, 7),
-        ("Dropout<ratio=0.3>(a)", [], bool, 10),
-        ("Dropout<seed=4>(a, b)", [np.float32(0.3)], bool, 12),
-        ("Dropout(a, b, c)", [np.float32(0.3), np.False_], bool, 22),
-        ("Dropout(a, b, c)", [np.float32(0), np.True_], bool, 22),
-    ],
-)
-def test_dropout_keeps_everything(call, arguments, mask_type, opset):
-    x = numbered(2, 3)
-    check_node(call, [x, *arguments], x, opset)
-    check_node(call, [x, *arguments], [x, np.ones((2, 3), mask_type)], opset)
-
-
-@pytest.mark.parametrize(
-    ("call", "arguments", "opset"),
-    [
-        ("Dropout(a)", [], 6),
-        ("Dropout(a, b, c)", [np.float32(0.3), np.True_], 22),
-        ("Dropout(a, , b)", [np.True_], 22),
-    ],
-)
-def test_dropout_refuses_training(call, arguments, opset):
-    check_refused(call, [numbered(2, 3), *arguments], "Dropout in training mode", opset)

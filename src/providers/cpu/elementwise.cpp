@@ -42,10 +42,10 @@ LoopChoice by_type(InnerLoops loops) {
   };
 }
 
-KernelCheck has_loop(LoopChoice choice, std::size_t index) {
-  return [choice = std::move(choice), index](const Node& node) -> std::optional<std::string> {
+KernelCheck has_loop(LoopChoice choice) {
+  return [choice = std::move(choice)](const Node& node) -> std::optional<std::string> {
     if (choice(node)) return std::nullopt;
-    return fmt::format("{} is not implemented for {}", node.op_type, node.input(index)->type.dtype);
+    return fmt::format("{} is not implemented for {}", node.op_type, node.input(0)->type.dtype);
   };
 }
 
@@ -66,6 +66,7 @@ void add_loop_kernel(KernelRegistry& registry, std::string_view type, std::int64
 
 void add_elementwise_kernels(KernelRegistry& registry, const Microkernels& simd) {
   add_arithmetic_kernels(registry, simd);
+  add_bitwise_kernels(registry);
   add_function_kernels(registry, simd);
   add_logic_kernels(registry);
   add_pow_kernel(registry, simd);

@@ -18,8 +18,8 @@ using LoopChoice = std::function<std::optional<InnerLoop>(const Node&)>;
 /// coefficients.
 LoopChoice by_type(InnerLoops loops);
 
-/// Declines the nodes for which there is no loop, naming the type of the input at `index`.
-KernelCheck has_loop(LoopChoice choice, std::size_t index = 0);
+/// Declines the nodes for which there is no loop.
+KernelCheck has_loop(LoopChoice choice);
 
 /// The factory of a kernel that applies one loop to all of its node's inputs.
 KernelFactory loop_kernel(LoopChoice choice);
@@ -30,6 +30,8 @@ void add_loop_kernel(KernelRegistry& registry, std::string_view type, std::int64
 
 /// elementwise_arithmetic.cpp
 void add_arithmetic_kernels(KernelRegistry& registry, const Microkernels& simd);
+/// elementwise_bits.cpp
+void add_bitwise_kernels(KernelRegistry& registry);
 /// elementwise_functions.cpp
 void add_function_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_logic.cpp

@@ -94,10 +94,10 @@ InnerLoops arithmetic_loops(const Microkernels& simd, Formula formula) {
 
 void add_arithmetic_kernels(KernelRegistry& registry, const Microkernels& simd) {
   const InnerLoops sums = arithmetic_loops<BinaryOp::Add>(simd, scalar::add);
-  add_loop_kernel(registry, "Add", 1, sums);
-  add_loop_kernel(registry, "Sub", 1, arithmetic_loops<BinaryOp::Sub>(simd, scalar::subtract));
-  add_loop_kernel(registry, "Mul", 1, arithmetic_loops<BinaryOp::Mul>(simd, scalar::multiply));
-  add_loop_kernel(registry, "Div", 1, arithmetic_loops<BinaryOp::Div>(simd, scalar::divide));
+  add_loop_kernel(registry, "Add", 7, sums);
+  add_loop_kernel(registry, "Sub", 7, arithmetic_loops<BinaryOp::Sub>(simd, scalar::subtract));
+  add_loop_kernel(registry, "Mul", 7, arithmetic_loops<BinaryOp::Mul>(simd, scalar::multiply));
+  add_loop_kernel(registry, "Div", 7, arithmetic_loops<BinaryOp::Div>(simd, scalar::divide));
   add_loop_kernel(registry, "Mod", 10, mod_loops());
   add_loop_kernel(registry, "PRelu", 7, binary_loops(kNumbers, []<typename T>(T x, T slope) {
                     return std::is_unsigned_v<T> || x >= T{0} ? x : scalar::multiply(x, slope);

@@ -120,7 +120,7 @@ std::optional<std::string> check_pow(const Node& node) {
 
 void add_pow_kernel(KernelRegistry& registry, const Microkernels& simd) {
   const auto create = [&simd](KernelSetup& /*setup*/) { return std::make_unique<PowKernel>(simd); };
-  registry.add("Pow", 1, create, check_pow);
+  registry.add("Pow", 7, create, check_pow);
 }
 
 }  // namespace ferrule::detail::cpu

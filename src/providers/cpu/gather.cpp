@@ -44,10 +44,7 @@ void prepare_gather_elements(KernelContext& context) {
   const Shape& data = context.input(0).shape();
   const Shape& indices = context.input(1).shape();
   const std::size_t axis = gather_axis(context.node(), data.rank());
-  Strides data_strides = dense_strides(data);
-  data_strides[axis] = 0;
-  context.set_plan(
-      GatherPlan{StridedLoop(indices, {data_strides, dense_strides(indices)}), IndexedAxes(data, axis, 1)});
+  context.set_plan(GatherPlan{element_index_loop(data, indices, axis), IndexedAxes(data, axis, 1)});
 }
 
 template <typename T, typename Index>
@@ -75,21 +72,36 @@ void gather(const GatherPlan& plan, const T* data, const Index* indices, T* outp
                          });
 }
 
-void run_gather(const KernelContext& context) {
-  const auto& plan = context.plan<GatherPlan>();
-  const Tensor& data = context.input(0);
-  const Tensor& indices = context.input(1);
-  context.threads().for_ranges(plan.loop.count(), 1, [&](std::int64_t begin, std::int64_t end) {
+void run_plan(const GatherPlan& plan, const Tensor& data, const Tensor& indices, Tensor& output,
+              const Threads& threads) {
+  threads.for_ranges(plan.loop.count(), 1, [&](std::int64_t begin, std::int64_t end) {
     dispatch_movable(data.dtype(), [&]<typename T>(const T&) {
       dispatch(TypeList<std::int64_t, std::int32_t>(), indices.dtype(), [&]<typename Index>(Index) {
-        gather(plan, elements_as<T>(data), indices.data<Index>(), elements_as<T>(context.output()), begin,
-               end);
+        gather(plan, elements_as<T>(data), indices.data<Index>(), elements_as<T>(output), begin, end);
       });
     });
   });
 }
 
+void run_gather(const KernelContext& context) {
+  run_plan(context.plan<GatherPlan>(), context.input(0), context.input(1), context.output(),
+           context.threads());
+}
+
 }  // namespace
+
+void gather_slices(const Tensor& data, const Shape& shape, std::size_t axis, const Tensor& indices,
+                   Tensor& output, const Threads& threads) {
+  if (output.element_count() == 0) return;
+  run_plan(plan_slices(shape, axis, 1, indices.element_count(), /*shares_tuples=*/true), data, indices,
+           output, threads);
+}
+
+StridedLoop element_index_loop(const Shape& data, const Shape& indices, std::size_t axis) {
+  Strides data_strides = dense_strides(data);
+  data_strides[axis] = 0;
+  return {indices, {data_strides, dense_strides(indices)}};
+}
 
 void add_gather_kernels(KernelRegistry& registry) {
   registry.add("Gather", 1, plain_kernel(run_gather, prepare_gather), check_movable);

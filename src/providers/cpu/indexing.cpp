@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "ops/indexing.hpp"
 #include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/kernels.hpp"
 
@@ -80,6 +81,67 @@ void run_non_zero(const KernelContext& context) {
   });
 }
 
+void run_one_hot(const KernelContext& context) {
+  const auto* indices = context.input(0).data<std::int64_t>();
+  Tensor& output = context.output();
+  const Shape& shape = output.shape();
+  const std::size_t axis = one_hot_axis(context.node(), shape.rank());
+  const std::int64_t depth = shape[axis];
+  const std::int64_t inner = shape.element_count(axis + 1, shape.rank());
+  // From opset 11 on, a negative index counts from the back.
+  const std::int64_t lowest = context.node().opset < 11 ? 0 : -depth;
+
+  const auto fill_blocks = [&](std::int64_t begin, std::int64_t end) {
+    dispatch_movable(output.dtype(), [&]<typename T>(const T&) {
+      const T* values = elements_as<T>(context.input(2));
+      for (std::int64_t block = begin; block < end; ++block) {
+        T* y = elements_as<T>(output) + block * depth * inner;
+        std::fill_n(y, depth * inner, values[0]);
+        for (std::int64_t i = 0; i < inner; ++i) {
+          const std::int64_t index = indices[block * inner + i];
+          if (index >= lowest && index < depth)
+            y[(index < 0 ? index + depth : index) * inner + i] = values[1];
+        }
+      }
+    });
+  };
+  context.threads().for_ranges(shape.element_count(0, axis), depth * inner, fill_blocks);
+}
+
+std::optional<std::string> check_one_hot(const Node& node) {
+  if (node.input(0)->type.dtype == DataType::Int64 && node.input(1)->type.dtype == DataType::Int64)
+    return std::nullopt;
+  return "OneHot has a kernel only for int64 indices and depth";
+}
+
+void run_reverse_sequence(const KernelContext& context) {
+  const Tensor& input = context.input(0);
+  const Shape& shape = input.shape();
+  const std::size_t time_axis = sequence_time_axis(context.node());
+  const std::span<const std::int64_t> lengths = context.input(1).values<std::int64_t>();
+  for (const std::int64_t length : lengths) {
+    if (length >= 0 && length <= shape[time_axis]) continue;
+    fail(ErrorCode::InvalidArgument, "a sequence has the length {}, but must have 0 to {}", length,
+         shape[time_axis]);
+  }
+  const std::int64_t inner = shape.element_count(2, shape.rank());
+  const std::int64_t time_stride = time_axis == 0 ? shape[1] * inner : inner;
+
+  context.threads().for_ranges(shape[0], shape[1] * inner, [&](std::int64_t begin, std::int64_t end) {
+    dispatch_movable(input.dtype(), [&]<typename T>(const T&) {
+      for (std::array<std::int64_t, 2> at{begin, 0}; at[0] < end; ++at[0]) {
+        for (at[1] = 0; at[1] < shape[1]; ++at[1]) {
+          const std::int64_t time = at[time_axis];
+          const std::int64_t length = lengths[at[1 - time_axis]];
+          const std::int64_t place = (at[0] * shape[1] + at[1]) * inner;
+          const std::int64_t shift = time < length ? (length - 1 - 2 * time) * time_stride : 0;
+          std::copy_n(elements_as<T>(input) + place + shift, inner, elements_as<T>(context.output()) + place);
+        }
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void throw_index_out_of_range(std::int64_t index, std::int64_t size) {
@@ -98,6 +160,8 @@ void add_indexing_kernels(KernelRegistry& registry) {
   comparable.insert(comparable.end(), {DataType::String, DataType::Complex64, DataType::Complex128});
   registry.add("NonZero", 9, dynamic_kernel(run_non_zero), input_types(std::move(comparable)));
   registry.add("Trilu", 14, plain_kernel(run_trilu), check_movable);
+  registry.add("OneHot", 9, plain_kernel(run_one_hot), check_one_hot);
+  registry.add("ReverseSequence", 10, plain_kernel(run_reverse_sequence), check_movable);
   add_gather_kernels(registry);
   add_scatter_kernels(registry);
 }

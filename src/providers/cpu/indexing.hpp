@@ -13,6 +13,14 @@ namespace ferrule::detail::cpu {
 void add_gather_kernels(KernelRegistry& registry);
 void add_scatter_kernels(KernelRegistry& registry);
 
+/// Fills `output` with the slices of `data`, seen under `shape`, that the `indices` name along `axis`.
+void gather_slices(const Tensor& data, const Shape& shape, std::size_t axis, const Tensor& indices,
+                   Tensor& output, const Threads& threads);
+
+/// For GatherElements and ScatterElements: visits the indices, following the place in the data that an index
+/// of 0 would name, and the index's own.
+StridedLoop element_index_loop(const Shape& data, const Shape& indices, std::size_t axis);
+
 [[noreturn]] void throw_index_out_of_range(std::int64_t index, std::int64_t size);
 
 /// The index counted from the front. Out of range, it is an `InvalidArgument` error.

@@ -1,6 +1,9 @@
 #include "providers/cpu/reduce_along_axis.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
 
 #include "ops/reduce.hpp"
 #include "providers/cpu/reduction.hpp"
@@ -109,48 +112,79 @@ class ArgReduceKernel final : public Kernel {
   FoldOp op_;
 };
 
-/// The running sums of `count` neighbouring lines.
-template <typename T>
-void accumulate(const Lines& lines, const CumSumParams& params, const T* x, T* y, std::int64_t count) {
+// The ways to accumulate. Each is computed in one of its `kTypes`.
+struct RunningSum {
+  static constexpr auto kTypes = kWideNumbers;
+  static constexpr int kIdentity = 0;
+  static constexpr auto kCombine = scalar::add;
+};
+
+struct RunningProduct {
+  static constexpr auto kTypes = kWideNumbers;
+  static constexpr int kIdentity = 1;
+  static constexpr auto kCombine = scalar::multiply;
+};
+
+/// In float32, a logarithm would stop growing after a million equal terms.
+struct RunningLogSumExp {
+  static constexpr TypeList<double> kTypes{};
+  static constexpr double kIdentity = -std::numeric_limits<double>::infinity();
+  static constexpr auto kCombine = [](double a, double b) {
+    // Equal infinities have no difference.
+    if (a == b) return a + std::numbers::ln2;
+    return scalar::maximum(a, b) + std::log1p(std::exp(-std::fabs(a - b)));
+  };
+};
+
+/// The running results of `count` neighbouring lines.
+template <typename Running, typename T>
+void accumulate(const Lines& lines, const CumulativeParams& params, const T* x, T* y, std::int64_t count) {
   const std::int64_t step = params.reverse ? -lines.inner : lines.inner;
-  // An exclusive sum adds the element before its place.
+  // An exclusive result takes in the element before its place.
   const std::int64_t lag = params.exclusive ? step : 0;
   std::int64_t place = params.reverse ? (lines.length - 1) * lines.inner : 0;
-  for (std::int64_t i = 0; i < count; ++i) y[place + i] = params.exclusive ? T{0} : x[place + i];
-  T sum = y[place];
+  for (std::int64_t i = 0; i < count; ++i)
+    y[place + i] = params.exclusive ? T{Running::kIdentity} : x[place + i];
+  T result = y[place];
   for (std::int64_t done = 1; done < lines.length; ++done) {
     place += step;
     if (count == 1) {
-      y[place] = sum = scalar::add(sum, x[place - lag]);
+      y[place] = result = Running::kCombine(result, x[place - lag]);
     } else {
-      for (std::int64_t i = place; i < place + count; ++i) y[i] = scalar::add(y[i - step], x[i - lag]);
+      for (std::int64_t i = place; i < place + count; ++i) y[i] = Running::kCombine(y[i - step], x[i - lag]);
     }
   }
 }
 
-struct CumSumPlan {
+struct CumulativePlan {
   WorkingCopy x;
   WorkingCopy y;
 };
 
-void prepare_cum_sum(KernelContext& context) {
-  const DataType type = computed_type(context.input(0).dtype());
-  context.set_plan(
-      CumSumPlan{WorkingCopy(context, context.input(0), type), WorkingCopy(context, context.output(), type)});
+void prepare_in(KernelContext& context, DataType type) {
+  context.set_plan(CumulativePlan{WorkingCopy(context, context.input(0), type),
+                                  WorkingCopy(context, context.output(), type)});
 }
 
-void run_cum_sum(const KernelContext& context) {
-  const auto& plan = context.plan<CumSumPlan>();
+void prepare_cumulative(KernelContext& context) {
+  prepare_in(context, computed_type(context.input(0).dtype()));
+}
+void prepare_log_cum_sum_exp(KernelContext& context) { prepare_in(context, DataType::Float64); }
+
+template <typename Running>
+void run_cumulative(const KernelContext& context) {
+  const auto& plan = context.plan<CumulativePlan>();
   const Shape& shape = context.input(0).shape();
-  const CumSumParams params = cum_sum_params(context.node(), shape.rank(), context.input(1));
+  const CumulativeParams params =
+      cumulative_params(context.node(), shape.rank(), context.has_input(1) ? &context.input(1) : nullptr);
   const Lines lines(shape, params.axis);
   const std::byte* x = plan.x.read(context, context.input(0));
   plan.y.write(context, context.output(), [&](std::byte* y) {
-    dispatch(kWideNumbers, plan.x.type(), [&]<typename T>(T) {
+    dispatch(Running::kTypes, plan.x.type(), [&]<typename T>(T) {
       lines.for_each_group(context.threads(),
                            [&](std::int64_t /*line*/, std::int64_t offset, std::int64_t count) {
-                             accumulate(lines, params, reinterpret_cast<const T*>(x) + offset,
-                                        reinterpret_cast<T*>(y) + offset, count);
+                             accumulate<Running>(lines, params, reinterpret_cast<const T*>(x) + offset,
+                                                 reinterpret_cast<T*>(y) + offset, count);
                            });
     });
   });
@@ -165,8 +199,11 @@ void add_along_axis_kernels(KernelRegistry& registry, const Microkernels& simd) 
   const KernelCheck ordered = input_types(data_types(kNumbers + kHalfFloats));
   registry.add("ArgMax", 1, arg_reduce(FoldOp::Max), ordered);
   registry.add("ArgMin", 1, arg_reduce(FoldOp::Min), ordered);
-  registry.add("CumSum", 11, plain_kernel(run_cum_sum, prepare_cum_sum),
-               input_types(data_types(kWideNumbers + kHalfFloats)));
+  const KernelCheck summable = input_types(data_types(kWideNumbers + kHalfFloats));
+  registry.add("CumSum", 11, plain_kernel(run_cumulative<RunningSum>, prepare_cumulative), summable);
+  registry.add("CumProd", 26, plain_kernel(run_cumulative<RunningProduct>, prepare_cumulative), summable);
+  registry.add("LogCumSumExp", 29, plain_kernel(run_cumulative<RunningLogSumExp>, prepare_log_cum_sum_exp),
+               input_types(data_types(kFloats + kHalfFloats)));
 }
 
 }  // namespace ferrule::detail::cpu

@@ -108,6 +108,30 @@ void deinterleave(const T* __restrict x, T* __restrict y, std::int64_t y_stride,
   }
 }
 
+// The baseline of x86 cannot shuffle bytes freely, so those loops stay scalar for three channels of bytes.
+// But it can interleave the two halves of an array, which doubles each position modulo the last. For 96
+// bytes, five rounds of that take 3 * i + c to 32 * c + i.
+constexpr std::int64_t kRifflePixels = 32;
+using Riffle = std::array<std::uint8_t, 3 * kRifflePixels>;
+constexpr int kRiffleRounds = 5;
+
+/// Returns how many of the pixels it has done.
+std::int64_t deinterleave_colours(const std::uint8_t* x, std::uint8_t* y, std::int64_t y_stride,
+                                  std::int64_t pixels) {
+  constexpr std::int64_t kHalf = 3 * kRifflePixels / 2;
+  std::int64_t done = 0;
+  for (; done + kRifflePixels <= pixels; done += kRifflePixels) {
+    Riffle bytes;
+    std::copy_n(x + 3 * done, bytes.size(), bytes.begin());
+#pragma GCC unroll 5
+    for (int round = 0; round < kRiffleRounds; ++round)
+      interleave<2>(Riffle(bytes).data(), kHalf, bytes.data(), kHalf);
+    for (std::int64_t c = 0; c < 3; ++c)
+      std::copy_n(&bytes[c * kRifflePixels], kRifflePixels, y + c * y_stride + done);
+  }
+  return done;
+}
+
 /// Does the work if one side is dense pixels of `kChannels`, too narrow for the vector kernel's tiles.
 template <std::int64_t kChannels, typename T>
 bool transpose_pixels(const T* x, T* y, const Matrix& block) {
@@ -116,7 +140,10 @@ bool transpose_pixels(const T* x, T* y, const Matrix& block) {
     return true;
   }
   if (block.columns == kChannels && block.x_stride == kChannels) {
-    deinterleave<kChannels>(x, y, block.y_stride, block.rows);
+    std::int64_t done = 0;
+    if constexpr (kChannels == 3 && sizeof(T) == 1)
+      done = deinterleave_colours(x, y, block.y_stride, block.rows);
+    deinterleave<kChannels>(x + done * kChannels, y + done, block.y_stride, block.rows - done);
     return true;
   }
   return false;

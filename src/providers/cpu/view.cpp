@@ -1,4 +1,4 @@
-// What a view does where it cannot share its input's memory, and Dropout.
+// What a view does where it cannot share its input's memory.
 #include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/kernels.hpp"
 #include "runtime/control_flow.hpp"
@@ -11,20 +11,6 @@ void run_copy(const KernelContext& context) {
   copy_all(context.input(0), context.output(), context.threads());
 }
 
-void run_dropout(const KernelContext& context) {
-  if (context.has_output(0)) run_copy(context);
-  if (!context.has_output(1)) return;
-  Tensor& mask = context.output(1);
-  dispatch(kBool + kFloats + kHalfFloats, mask.dtype(), [&]<typename T>(T one) {
-    if constexpr (HalfFloat<T>) {
-      one = T::from(1);
-    } else {
-      one = 1;
-    }
-    std::fill_n(elements_as<T>(mask), mask.element_count(), one);
-  });
-}
-
 }  // namespace
 
 void add_view_kernels(KernelRegistry& registry) {
@@ -35,9 +21,6 @@ void add_view_kernels(KernelRegistry& registry) {
     const ValueKind kind = setup.node().inputs[0]->type.kind;
     return kind == ValueKind::Tensor ? copy(setup) : make_copy_kernel(kind);
   });
-  // Before opset 10 the mask has the type of the data.
-  registry.add("Dropout", 1, plain_kernel(run_dropout), input_types(data_types(kFloats + kHalfFloats)));
-  registry.add("Dropout", 10, plain_kernel(run_dropout));
 }
 
 }  // namespace ferrule::detail::cpu
