@@ -22,7 +22,7 @@ thread_local RaisedExceptions* innermost = nullptr;
 /// Runs `body` with the GIL, and lets no Python object leave it inside a C++ exception.
 template <typename Body>
 auto with_gil(Body body) {
-  const nb::gil_scoped_acquire gil;
+  const GilHeld gil;
   try {
     return body();
   } catch (const nb::python_error& error) {
@@ -89,7 +89,7 @@ std::vector<ValueType> call_rule(nb::handle rule, std::span<const ValueType> inp
   for (const ValueType& type : inputs)
     types.append(type.dtype == DataType::Undefined ? nb::none() : to_report(type));
   std::vector<ValueType> outputs;
-  for (const nb::handle type : as_results(rule(types, to_dict(attributes))))
+  for (const nb::handle type : as_results(call_back(rule, types, to_dict(attributes))))
     outputs.push_back(to_value_type(type));
   return outputs;
 }
@@ -99,7 +99,7 @@ void call_kernel(nb::handle kernel, std::span<const Tensor> inputs, std::span<Te
   nb::list arrays;
   for (const Tensor& input : inputs)
     arrays.append(input.dtype() == DataType::Undefined ? nb::none() : copy_to_array(input));
-  const nb::tuple results = as_results(kernel(arrays, to_dict(attributes)));
+  const nb::tuple results = as_results(call_back(kernel, arrays, to_dict(attributes)));
   if (results.size() != outputs.size()) {
     throw Error(ErrorCode::ProviderFailure,
                 fmt::format("it returned {} values, and the shape rule {}", results.size(), outputs.size()));
@@ -151,6 +151,8 @@ std::string RaisedExceptions::keep(nb::handle exception) {
   } catch (const std::exception&) {
     // Its type alone must do.
   }
+  // The library ends the sentence.
+  if (text.ends_with('.')) text.pop_back();
   innermost->kept_.emplace_back(text, nb::borrow(exception));
   return text;
 }

@@ -8,7 +8,7 @@
 
 #include "ferrule/error.hpp"
 #include "ferrule/extend/operator.hpp"
-#include "objects.hpp"
+#include "gil.hpp"
 
 namespace ferrule::python {
 
@@ -44,7 +44,7 @@ void without_gil(Work work) {
   // NOLINTNEXTLINE(misc-const-correctness): `keep` adds to it.
   RaisedExceptions raised;
   try {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     work();
   } catch (const Error& error) {
     raised.raise(error);

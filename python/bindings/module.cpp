@@ -178,7 +178,7 @@ void bind_session(nb::module_& scope) {
       .def(
           "prepare", [](const LoadedSession& self) { return PreparedArrays(self); },
           "Persistent buffers for a model whose shapes are all fixed and positive.")
-      .def("end_profiling", &Session::end_profiling, nb::call_guard<nb::gil_scoped_release>(),
+      .def("end_profiling", &Session::end_profiling, nb::call_guard<GilReleased>(),
            "Stops the recording that the profiling option began, writes a Chrome trace and returns its path.")
       .def_prop_ro(
           "info", [](const LoadedSession& self) { return to_report(self.info()); },

@@ -130,8 +130,8 @@ RunOptions to_run_options(const Cancellation* cancellation, std::optional<double
   if (!on_step.is_none()) {
     if (PyCallable_Check(on_step.ptr()) == 0) throw nb::type_error("on_step must be a function or None");
     options.on_step = [on_step](const StepEvent& event) {
-      const nb::gil_scoped_acquire gil;
-      on_step(to_report(event));
+      const GilHeld gil;
+      call_back(on_step, to_report(event));
     };
   }
   return options;

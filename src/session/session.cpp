@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "base/cores.hpp"
 #include "base/tensor_access.hpp"
@@ -180,9 +181,11 @@ void request_outputs(const Signature& signature, const RunOptions& options, Name
 void unshare(const NamedValues& inputs, NamedValues& results) {
   const bool takes_containers =
       std::ranges::any_of(inputs, [](const NamedValue& input) { return !input.value.is_tensor(); });
+  bool gave_container = false;
   for (auto& [name, value] : results) {
-    if (takes_containers || (value.is_tensor() && TensorAccess::owners(value.tensor()) != 1))
-      value = value.clone();
+    const bool is_shared =
+        value.is_tensor() ? TensorAccess::owners(value.tensor()) != 1 : std::exchange(gave_container, true);
+    if (takes_containers || is_shared) value = value.clone();
   }
 }
 

@@ -1,6 +1,8 @@
 """Operators that are written in Python."""
 
 import gc
+import subprocess
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -286,6 +288,24 @@ def test_threads_and_nested_sessions():
     with ThreadPoolExecutor(4) as pool:
         for x, outputs in zip(inputs, pool.map(lambda x: session.run({"x": x}), inputs), strict=True):
             assert_same(outputs["y"], 2 * x)
+
+
+def test_python_exits_cleanly_while_daemon_threads_run():
+    program = f"""
+import ferrule, threading, time
+def kernel(inputs, attributes):
+    time.sleep(0.001)
+    return inputs[0]
+operator = ferrule.CustomOperator("my", "Op", lambda inputs, _: inputs[0], kernel)
+def work(data):
+    session = ferrule.Session(data, custom_operators=[operator])
+    while True:
+        session.run({{"x": [[1, 2, 3]]}})
+for data in {[SINGLE, parse(UNARY + "{ y = Neg(x) }")] * 2}:
+    threading.Thread(target=work, args=[data], daemon=True).start()
+time.sleep(0.2)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
 
 
 def test_functions_live_as_long_as_needed_and_no_longer():

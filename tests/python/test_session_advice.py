@@ -116,3 +116,9 @@ def test_an_output_is_reported_and_returned_as_what_it_is(declared, body, report
     y = session.run({"x": x, "m": {3: 0.5}})["y"]
     x.fill(0)
     assert repr(y) == repr(value)
+
+
+def test_container_outputs_share_no_arrays():
+    data = model("g (float[2] x) => (y, z) { y = SequenceConstruct(x) z = Identity(y) }")
+    outputs = ferrule.Session(data).run({"x": [1, 2]})
+    assert not np.shares_memory(outputs["y"][0], outputs["z"][0])
