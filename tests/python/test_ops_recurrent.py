@@ -67,6 +67,11 @@ def test_directions_and_lengths(op, direction, constants, lengths):
     check(*layer(op, arrays, constants, direction=direction))
 
 
+@pytest.mark.parametrize("steps", [1, 2])
+def test_a_short_run_reads_its_weights_in_place(op, steps):
+    check(*layer(op, arguments(op, steps=steps, batch=1, size=19, hidden=150), constants=()), intra_threads=2)
+
+
 @pytest.mark.parametrize("outputs", [["Y"], ["", "Y_h"]])
 def test_optional_inputs_and_outputs(op, outputs):
     arrays = {name: array for name, array in arguments(op).items() if name in ("X", "W", "R")}

@@ -57,9 +57,7 @@ void PlainProduct<T>::compute_block(int64_t block) const {
   const int64_t left = block % column_blocks * kBlockSize;
   const int64_t bottom = std::min(top + kBlockSize, rows);
   const int64_t right = std::min(left + kBlockSize, columns);
-  if (!accumulate) {
-    for (int64_t row = top; row < bottom; ++row) std::fill_n(c + row * c_stride + left, right - left, T{0});
-  }
+  for (int64_t row = top; row < bottom; ++row) std::fill_n(c + row * c_stride + left, right - left, T{0});
   for (int64_t k = 0; k < depth; k += kPanelDepth) {
     for (int64_t column = left; column < right; column += kTileSize) {
       const Panel<T> panel(starting_at(b, k, column), std::min(kPanelDepth, depth - k),

@@ -16,8 +16,8 @@ struct MatrixView {
   std::int64_t column_stride = 1;
 };
 
-/// c = a * b, or with `accumulate`, c += a * b, in blocks that threads may share. `T` is double, uint32_t or
-/// uint64_t; signed integers wrap to the same bits. No sum depends on the blocks.
+/// c = a * b, in blocks that threads may share. `T` is double, uint32_t or uint64_t; signed integers wrap to
+/// the same bits.
 template <typename T>
 struct PlainProduct {
   /// A block's rows of `a` stay in the second-level cache while its columns of `b` pass by.
@@ -30,7 +30,6 @@ struct PlainProduct {
   std::int64_t columns = 0;
   T* c = nullptr;
   std::int64_t c_stride = 0;
-  bool accumulate = false;
 
   std::int64_t block_count() const { return ceil_div(rows, kBlockSize) * ceil_div(columns, kBlockSize); }
   /// For `Threads::for_ranges`.

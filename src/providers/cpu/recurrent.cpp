@@ -45,8 +45,8 @@ struct Plan {
   /// Threads share each step of a chain, and not the chains.
   bool shares_steps = false;
   // Places in the scratch.
-  std::size_t w = 0;
-  std::size_t r = 0;
+  std::optional<std::size_t> w{};
+  std::optional<std::size_t> r{};
   std::size_t bias = 0;
   std::size_t gates = 0;
   std::size_t states = 0;
@@ -217,8 +217,8 @@ class RecurrentKernel final : public Kernel {
   void prepare(KernelContext& context) const override {
     Plan plan = measure(context, params_);
     divide_work(plan, context.threads());
-    plan.w = w_.reserve(context);
-    plan.r = r_.reserve(context);
+    plan.w = w_.reserve(context, plan.steps * plan.batch);
+    plan.r = r_.reserve(context, plan.steps * plan.batch);
     plan.bias = context.reserve_scratch<T>(plan.directions * (plan.width + plan.hidden));
     plan.gates = context.reserve_scratch<T>(plan.directions * plan.gate_strides.direction);
     plan.states = context.reserve_scratch<T>(checked_mul(2, plan.directions * plan.batch * plan.hidden));
@@ -251,13 +251,13 @@ class RecurrentKernel final : public Kernel {
     merge_biases(context, plan, d, bias);
     const Tensor& x = context.input(kX);
     if (plan.steps > 0) {
-      multiply(
-          simd_, context.threads(),
-          GateProduct<T>{.a = {x.data<T>(), x.shape().back()},
-                         .rows = plan.steps * plan.batch,
-                         .b = w_.read(context, plan.w, d).main,
-                         .c = {context.scratch<T>(plan.gates) + d * plan.gate_strides.direction, plan.width},
-                         .bias = bias});
+      const GateProduct<T> product{
+          .a = {x.data<T>(), x.shape().back()},
+          .rows = plan.steps * plan.batch,
+          .b = w_.read(context, plan.w, d).main,
+          .c = {context.scratch<T>(plan.gates) + d * plan.gate_strides.direction, plan.width},
+          .bias = bias};
+      product.compute(simd_, context.threads());
     }
     const T* peepholes = context.optional_data<T>(kPeepholes);
     return {r_.read(context, plan.r, d), peepholes != nullptr ? peepholes + d * 3 * plan.hidden : nullptr,

@@ -72,8 +72,8 @@ Rows<const T> read_only(Rows<T> rows) {
 
 template <typename T>
 void RecurrentCell<T>::advance(const CellRows<T>& rows, const Threads& threads) const {
-  multiply(simd_, threads,
-           GateProduct<T>{read_only(rows.hidden), rows.count, weights_.recurrence.main, rows.gates});
+  GateProduct<T>{read_only(rows.hidden), rows.count, weights_.recurrence.main, rows.gates}.compute(simd_,
+                                                                                                   threads);
   if (params_.cell == CellKind::Gru) return advance_gru(rows, threads);
   for_rows(threads, rows.count, size_, [&](int64_t row) {
     if (params_.cell == CellKind::Lstm) return finish_lstm(rows.gates[row], rows.hidden[row], rows.cell[row]);
@@ -92,10 +92,11 @@ void RecurrentCell<T>::advance_gru(const CellRows<T>& rows, const Threads& threa
     activate(kF, update[row], update[row], 2 * size_);
     if (!resets_product) store_products(reset[row], rows.hidden[row], rows.cell[row], size_);
   });
-  multiply(simd_, threads,
-           resets_product ? GateProduct<T>{read_only(rows.hidden), rows.count, recurrence, rows.cell,
-                                           weights_.candidate_bias}
-                          : GateProduct<T>{read_only(rows.cell), rows.count, recurrence, candidate});
+  const auto product =
+      resets_product
+          ? GateProduct<T>{read_only(rows.hidden), rows.count, recurrence, rows.cell, weights_.candidate_bias}
+          : GateProduct<T>{read_only(rows.cell), rows.count, recurrence, candidate};
+  product.compute(simd_, threads);
   for_rows(threads, rows.count, size_, [&](int64_t row) {
     const T* kept = update[row];
     T* fresh = candidate[row];

@@ -1,10 +1,11 @@
 #include "providers/cpu/recurrent_weights.hpp"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <type_traits>
 
 #include "providers/cpu/gemm.hpp"
-#include "providers/cpu/plain_product.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -12,9 +13,11 @@ namespace {
 template <typename T>
 constexpr bool kPacks = std::is_same_v<T, float>;
 
-/// Packs the transpose of a dense [columns, depth] matrix.
-void pack_transposed(const Microkernels& simd, const Threads& threads, const GateMatrix<float>& from,
-                     float* packed) {
+// Packing takes about as long as multiplying this many rows with weights that are not packed.
+constexpr int64_t kRowsWorthPacking = 3;
+
+void pack_matrix(const Microkernels& simd, const Threads& threads, const GateMatrix<float>& from,
+                 float* packed) {
   const int64_t width = simd.panel_width;
   threads.for_ranges(ceil_div(from.columns, width), from.depth * width, [&](int64_t begin, int64_t end) {
     const int64_t offset = begin * width * from.depth;
@@ -23,9 +26,7 @@ void pack_transposed(const Microkernels& simd, const Threads& threads, const Gat
   });
 }
 
-}  // namespace
-
-void multiply(const Microkernels& simd, const Threads& threads, const GateProduct<float>& product) {
+void multiply_packed(const Microkernels& simd, const Threads& threads, const GateProduct<float>& product) {
   const GateMatrix<float>& b = product.b;
   const GemmTiling tiling(simd, 1, product.rows, b.depth, b.columns, threads);
   threads.for_each(tiling.task_count(), [&](int64_t index, std::size_t /*thread*/) {
@@ -42,83 +43,103 @@ void multiply(const Microkernels& simd, const Threads& threads, const GateProduc
   });
 }
 
-void multiply(const Microkernels& /*simd*/, const Threads& threads, const GateProduct<double>& product) {
-  const GateMatrix<double>& b = product.b;
-  if (product.bias != nullptr) {
-    for (int64_t row = 0; row < product.rows; ++row) std::copy_n(product.bias, b.columns, product.c[row]);
+template <typename T>
+T dot(const T* a, const T* b, int64_t count) {
+  // The compiler may not reorder a sum, so it is given separate ones to make vectors of.
+  constexpr int64_t kSums = 64 / sizeof(T);
+  std::array<T, kSums> sums{};
+  for (int64_t group = count / kSums; group > 0; --group, a += kSums, b += kSums) {
+    for (int64_t i = 0; i < kSums; ++i) sums[i] += a[i] * b[i];
   }
-  const PlainProduct<double> plain{.a = {product.a.data, product.a.stride, 1},
-                                   .b = {b.data, 1, b.depth},
-                                   .rows = product.rows,
-                                   .depth = b.depth,
-                                   .columns = b.columns,
-                                   .c = product.c.data,
-                                   .c_stride = product.c.stride,
-                                   .accumulate = true};
-  threads.for_ranges(plain.block_count(), plain.block_cost(), [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; ++block) plain.compute_block(block);
+  return std::inner_product(a, a + count % kSums, b, std::reduce(sums.begin(), sums.end()));
+}
+
+template <typename T>
+void multiply_in_place(const Threads& threads, const GateProduct<T>& product) {
+  // These rows stay in the cache while the weights pass by.
+  constexpr int64_t kBlockRows = 16;
+  const GateMatrix<T>& b = product.b;
+  threads.for_ranges(b.columns, product.rows * b.depth, [&](int64_t begin, int64_t end) {
+    for (int64_t top = 0; top < product.rows; top += kBlockRows) {
+      for (int64_t column = begin; column < end; ++column) {
+        for (int64_t row = top; row < std::min(top + kBlockRows, product.rows); ++row) {
+          T& sum = product.c[row][column];
+          sum = (product.bias != nullptr ? product.bias[column] : sum) +
+                dot(product.a[row], b.data + column * b.depth, b.depth);
+        }
+      }
+    }
   });
+}
+
+}  // namespace
+
+template <typename T>
+void GateProduct<T>::compute(const Microkernels& simd, const Threads& threads) const {
+  if constexpr (kPacks<T>) {
+    if (b.is_packed) return multiply_packed(simd, threads, *this);
+  }
+  multiply_in_place(threads, *this);
 }
 
 template <typename T>
 GateWeights<T>::GateWeights(KernelSetup& setup, const Microkernels& simd, std::size_t input, bool split)
     : simd_(simd), input_(input), split_(split) {
-  if (!kPacks<T> || !setup.is_constant(input) ||
-      setup.node().input(input)->weight->shape.element_count() == 0)
-    return;
+  if (!kPacks<T> || !setup.is_constant(input)) return;
+  const Shape shape = setup.node().input(input)->weight->shape;
+  if (shape.element_count() == 0) return;
   const Tensor weights = setup.take_constant(input);
-  const int64_t size = direction_size(weights.shape());
-  packed_ = setup.allocate_weights<T>(checked_mul(weights.shape()[0], size));
-  for (int64_t direction = 0; direction < weights.shape()[0]; ++direction)
-    pack_direction(weights, direction, packed_.get() + direction * size, Threads());
+  packed_ = setup.allocate_weights<T>(checked_mul(shape[0], packed_direction_size(shape)));
+  for (int64_t direction = 0; direction < shape[0]; ++direction)
+    pack_direction(weights, direction, packed_.get(), Threads());
 }
 
 template <typename T>
-std::size_t GateWeights<T>::reserve(KernelContext& context) const {
+std::optional<std::size_t> GateWeights<T>::reserve(KernelContext& context, int64_t rows) const {
+  if (!kPacks<T> || packed_ || rows < kRowsWorthPacking) return std::nullopt;
   const Shape& shape = context.input(input_).shape();
-  return kPacks<T> && !packed_ ? context.reserve_scratch<T>(checked_mul(shape[0], direction_size(shape))) : 0;
+  return context.reserve_scratch<T>(checked_mul(shape[0], packed_direction_size(shape)));
 }
 
 template <typename T>
-auto GateWeights<T>::read(const KernelContext& context, std::size_t place, int64_t direction) const -> Parts {
+auto GateWeights<T>::read(const KernelContext& context, std::optional<std::size_t> place,
+                          int64_t direction) const -> Parts {
   const Tensor& weights = context.input(input_);
-  const Shape& shape = weights.shape();
-  const int64_t offset = direction * direction_size(shape);
-  if (kPacks<T> && !packed_)
-    pack_direction(weights, direction, context.scratch<T>(place) + offset, context.threads());
-  const T* data = (packed_     ? packed_.get()
-                   : kPacks<T> ? context.scratch<T>(place)
-                               : weights.data<T>()) +
-                  offset;
+  if (packed_) return locate(packed_.get(), weights.shape(), direction, true);
+  if (!place) return locate(weights.data<T>(), weights.shape(), direction, false);
+  pack_direction(weights, direction, context.scratch<T>(*place), context.threads());
+  return locate(context.scratch<T>(*place), weights.shape(), direction, true);
+}
+
+template <typename T>
+auto GateWeights<T>::locate(const T* data, const Shape& shape, int64_t direction, bool packed) const
+    -> Parts {
+  const int64_t depth = shape[2];
   const int64_t columns = main_columns(shape);
-  return {{data, shape[2], columns}, {data + stored_size(shape, columns), shape[2], shape[1] - columns}};
+  const T* main = data + direction * (packed ? packed_direction_size(shape) : shape[1] * depth);
+  const T* candidate = main + (packed ? packed_size(simd_, depth, columns) : columns * depth);
+  return {{main, depth, columns, packed}, {candidate, depth, shape[1] - columns, packed}};
 }
 
 template <typename T>
-int64_t GateWeights<T>::stored_size(const Shape& shape, int64_t columns) const {
-  return kPacks<T> ? packed_size(simd_, shape[2], columns) : shape[2] * columns;
-}
-
-template <typename T>
-int64_t GateWeights<T>::direction_size(const Shape& shape) const {
-  return checked_add(stored_size(shape, main_columns(shape)),
-                     stored_size(shape, shape[1] - main_columns(shape)));
+int64_t GateWeights<T>::packed_direction_size(const Shape& shape) const {
+  const int64_t columns = main_columns(shape);
+  return checked_add(packed_size(simd_, shape[2], columns), packed_size(simd_, shape[2], shape[1] - columns));
 }
 
 template <typename T>
 void GateWeights<T>::pack_direction(const Tensor& weights, int64_t direction, T* packed,
                                     const Threads& threads) const {
   if constexpr (kPacks<T>) {
-    const Shape& shape = weights.shape();
-    const int64_t depth = shape[2];
-    const int64_t columns = main_columns(shape);
-    const T* rows = weights.data<T>() + direction * shape[1] * depth;
-    pack_transposed(simd_, threads, {rows, depth, columns}, packed);
-    pack_transposed(simd_, threads, {rows + columns * depth, depth, shape[1] - columns},
-                    packed + stored_size(shape, columns));
+    const Parts from = locate(weights.data<T>(), weights.shape(), direction, false);
+    T* to = packed + direction * packed_direction_size(weights.shape());
+    pack_matrix(simd_, threads, from.main, to);
+    pack_matrix(simd_, threads, from.candidate, to + packed_size(simd_, from.main.depth, from.main.columns));
   }
 }
 
+template struct GateProduct<float>;
+template struct GateProduct<double>;
 template class GateWeights<float>;
 template class GateWeights<double>;
 

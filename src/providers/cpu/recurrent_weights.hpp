@@ -1,7 +1,8 @@
-// The weights of recurrent layers, and products with them: packed in float32, and read in place in float64.
+// The weights of recurrent layers, and products with them. `T` is float or double.
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "providers/cpu/simd/microkernels.hpp"
 #include "runtime/kernel.hpp"
@@ -24,6 +25,8 @@ struct GateMatrix {
   const T* data = nullptr;
   int64_t depth = 0;
   int64_t columns = 0;
+  /// Otherwise it is [columns, depth], as in the model.
+  bool is_packed = false;
 };
 
 /// c = a * b + bias, or c += a * b if `bias` is null.
@@ -34,12 +37,12 @@ struct GateProduct {
   GateMatrix<T> b;
   Rows<T> c;
   const T* bias = nullptr;
+
+  void compute(const Microkernels& simd, const Threads& threads) const;
 };
 
-void multiply(const Microkernels& simd, const Threads& threads, const GateProduct<float>& product);
-void multiply(const Microkernels& simd, const Threads& threads, const GateProduct<double>& product);
-
-/// W or R, of the shape [directions, gates * hidden, depth]. `T` is float or double.
+/// W or R, of the shape [directions, gates * hidden, depth]. In float32, constant weights are packed once,
+/// and others in each run that uses them often enough.
 template <typename T>
 class GateWeights {
  public:
@@ -54,16 +57,17 @@ class GateWeights {
 
   bool is_packed() const { return packed_ != nullptr; }
 
-  /// For `prepare`. Returns the place in the scratch for `read`.
-  std::size_t reserve(KernelContext& context) const;
-  /// For `run`. Float32 weights that are not constant are packed here.
-  Parts read(const KernelContext& context, std::size_t place, int64_t direction) const;
+  /// For `prepare`, with the number of rows that a run multiplies. Returns the place in the scratch to pack
+  /// at, if there is packing to do.
+  std::optional<std::size_t> reserve(KernelContext& context, int64_t rows) const;
+  /// For `run`, with what `reserve` gave.
+  Parts read(const KernelContext& context, std::optional<std::size_t> place, int64_t direction) const;
 
  private:
+  /// One direction's matrices, among those of all that start at `data`.
+  Parts locate(const T* data, const Shape& shape, int64_t direction, bool packed) const;
   int64_t main_columns(const Shape& shape) const { return split_ ? shape[1] / 3 * 2 : shape[1]; }
-  /// The elements that a matrix with these columns takes, and that a direction does.
-  int64_t stored_size(const Shape& shape, int64_t columns) const;
-  int64_t direction_size(const Shape& shape) const;
+  int64_t packed_direction_size(const Shape& shape) const;
   void pack_direction(const Tensor& weights, int64_t direction, T* packed, const Threads& threads) const;
 
   const Microkernels& simd_;
