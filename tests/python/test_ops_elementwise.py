@@ -214,9 +214,15 @@ def test_shrink_of_integers_is_exact_and_truncates():
     assert_equal(apply("Shrink", np.uint8([0, 1, 255]), bias=-1.0), np.uint8([0, 2, 255]))
 
 
-@pytest.mark.parametrize("op", ["Expm1", "Log1p"])
-def test_tiny_arguments_keep_their_size(op):
-    assert_equal(apply(op, np.float32([1e-10, -1e-30]), opset=29), np.float32([1e-10, -1e-30]))
+@pytest.mark.parametrize(
+    ("op", "attributes", "reference"),
+    [row for row in FUNCTIONS if row[0] in ("Expm1", "Log1p", "Atan", "Elu", "Celu", "Softplus", "Mish")],
+)
+def test_tiny_results_keep_their_precision(op, attributes, reference):
+    magnitudes = np.geomspace(1e-20, 80, 5000, dtype=np.float32)
+    x = np.concatenate([magnitudes, -magnitudes])
+    y = apply(op, x, opset=29, **attributes)
+    assert_rounds_to(y, reference(x.astype(np.float64)), np.float32, scale=0)
 
 
 def test_equal_strings():

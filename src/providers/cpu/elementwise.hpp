@@ -28,10 +28,21 @@ KernelFactory loop_kernel(LoopChoice choice);
 void add_loop_kernel(KernelRegistry& registry, std::string_view type, std::int64_t since, LoopChoice choice);
 void add_loop_kernel(KernelRegistry& registry, std::string_view type, std::int64_t since, InnerLoops loops);
 
+/// t * (1 + q / 3 + q^2 / 5 + ...): atanh(t) if q is t^2, and atan(t) if q is -t^2. For |q| up to 0.18, the
+/// terms that are left out are below float32's precision.
+inline float odd_series(float t, float q) {
+  float sum = 0;
+#pragma GCC unroll 8
+  for (int power = 17; power > 1; power -= 2) sum = (sum + 1 / static_cast<float>(power)) * q;
+  return t + t * sum;
+}
+
 /// elementwise_arithmetic.cpp
 void add_arithmetic_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_bits.cpp
 void add_bitwise_kernels(KernelRegistry& registry);
+/// elementwise_exponentials.cpp
+void add_exponential_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_functions.cpp
 void add_function_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_logic.cpp

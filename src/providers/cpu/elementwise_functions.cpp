@@ -1,5 +1,4 @@
 // Functions of one element: rounding, the elementary functions, activations and Clip.
-#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -32,10 +31,6 @@ constexpr auto clamp = [](auto x, auto low, auto high) {
 };
 
 constexpr auto relu = []<typename T>(T x) { return scalar::maximum(x, T{0}); };
-constexpr auto elu = [](auto x, Coefficients c) { return x < 0 ? c.alpha * std::expm1(x) : x; };
-constexpr auto selu = [](auto x, Coefficients c) { return c.beta * elu(x, c); };
-
-constexpr auto celu = [](auto x, Coefficients c) { return x < 0 ? c.alpha * std::expm1(x / c.alpha) : x; };
 constexpr auto thresholded_relu = []<typename T>(T x, Coefficients c) { return x > c.alpha ? x : T{0}; };
 
 /// The coefficients are `lambd` and `bias`.
@@ -47,40 +42,23 @@ constexpr auto shrink_integer = []<typename T>(T x, Coefficients c) {
   return scalar::saturate<T>(shrink(static_cast<long double>(x), c));
 };
 
-/// x * tanh(log(1 + e)), where e is exp(x).
-template <typename T>
-T mish(T x, T e) {
-  // From here on the factor is 1 even in float64, and further on the square overflows.
-  constexpr T kSaturated = 20;
-  const T n = e * (e + 2);
-  return x > kSaturated ? x : x * (n / (n + 2));
-}
-
-void mish_floats(const InnerLoop& loop, const Block& block) {
-  std::array<float, 256> exponentials;
-  for (std::int64_t done = 0; done < block.count; done += std::ssize(exponentials)) {
-    const std::int64_t count = std::min(std::ssize(exponentials), block.count - done);
-    const float* x = static_cast<const float*>(block.inputs[0]) + done;
-    float* y = static_cast<float*>(block.output) + done;
-    loop.simd->unary({UnaryOp::Exp}, x, exponentials.data(), count);
-    for (std::int64_t i = 0; i < count; ++i) y[i] = mish(x[i], exponentials[i]);
-  }
-}
-
-InnerLoops mish_loops(const Microkernels& simd) {
-  InnerLoop floats = vector_loop<UnaryOp::Exp>(simd);
-  floats.function = mish_floats;
-  return floats + unary_loops(kDouble, [](double x) { return mish(x, std::exp(x)); });
-}
-
 /// Shrink takes integers too.
 InnerLoops shrink_loops() {
   return plain_loop<float, float>(shrink) +
          (plain_loop<double, double>(shrink) + unary_loops(kIntegers, shrink_integer));
 }
 
-/// log(1 + exp(x)), without overflow.
-constexpr auto softplus = [](auto x) { return relu(x) + std::log1p(std::exp(-std::fabs(x))); };
+/// Unlike the library's, it vectorizes. The series needs an argument below tan(pi / 8), so a larger one is
+/// turned by an eighth or a quarter of a circle first.
+constexpr auto arc_tangent = [](float x) {
+  constexpr float kRoot = std::numbers::sqrt2_v<float>;
+  const float a = std::fabs(x);
+  const bool is_large = a > kRoot + 1;
+  const bool is_small = a < kRoot - 1;
+  const float t = (is_large ? -1 : is_small ? a : a - 1) / (is_large ? a : is_small ? 1 : a + 1);
+  const float turn = (is_large ? 0.5F : is_small ? 0 : 0.25F) * std::numbers::pi_v<float>;
+  return std::copysign(turn + odd_series(t, -t * t), x);
+};
 
 constexpr auto sigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
 constexpr auto swish = [](double x, Coefficients c) { return x * sigmoid(c.alpha * x); };
@@ -202,7 +180,8 @@ void add_function_kernels(KernelRegistry& registry, const Microkernels& simd) {
   add("Tan", 7, unary_loops(kFloats, [](auto x) { return std::tan(x); }));
   add("Asin", 7, unary_loops(kFloats, [](auto x) { return std::asin(x); }));
   add("Acos", 7, unary_loops(kFloats, [](auto x) { return std::acos(x); }));
-  add("Atan", 7, unary_loops(kFloats, [](auto x) { return std::atan(x); }));
+  add("Atan", 7,
+      plain_loop<float, float>(arc_tangent) + unary_loops(kDouble, [](double x) { return std::atan(x); }));
   add("Sinh", 9, unary_loops(kFloats, [](auto x) { return std::sinh(x); }));
   add("Cosh", 9, unary_loops(kFloats, [](auto x) { return std::cosh(x); }));
   add("Asinh", 9, unary_loops(kFloats, [](auto x) { return std::asinh(x); }));
@@ -218,13 +197,8 @@ void add_function_kernels(KernelRegistry& registry, const Microkernels& simd) {
   add("HardSwish", 14, function_loops<HardSwish>(simd, hard_swish));
   add("Swish", 24, function_loops<Swish>(simd, swish));
   add("Gelu", 20, gelu_loops(simd));
-  add("Elu", 1, unary_loops(kFloats, elu));
-  add("Selu", 6, unary_loops(kFloats, selu));
-  add("Softplus", 1, unary_loops(kFloats, softplus));
   add("Softsign", 1, unary_loops(kFloats, [](auto x) { return x / (1 + std::fabs(x)); }));
-  add("Celu", 12, unary_loops(kFloats, celu));
   add("ThresholdedRelu", 10, unary_loops(kFloats, thresholded_relu));
-  add("Mish", 18, mish_loops(simd));
   add("Shrink", 9, shrink_loops());
   add_clip_kernels(registry, simd);
 }

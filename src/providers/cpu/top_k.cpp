@@ -134,7 +134,8 @@ struct Plan {
 
   /// Where a line begins in a tensor whose axis has `size` elements.
   std::int64_t start(std::int64_t line, std::int64_t size) const {
-    return line / stride * size * stride + line % stride;
+    // For short lines, the division is a good part of the work.
+    return stride == 1 ? line * size : line / stride * size * stride + line % stride;
   }
 };
 
