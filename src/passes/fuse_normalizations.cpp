@@ -15,40 +15,55 @@ bool is_mean_of_last_axis(const Match& m, std::string_view name) {
 
 std::int64_t channels_of(const Match& m) { return m.result().dims->back().value(); }
 
-void add_layer_norm(RewritePass& rules) {
+Pattern root_mean_square(const Pattern& value) {
+  const Pattern mean = op("ReduceMean", {op("Pow", {value, scalar(2)}) | value * value}).named("mean_square");
+  return op("Sqrt", {mean + scalar("epsilon")});
+}
+
+bool normalizes_last_axis(const Match& m) {
   // Keeps the vector of ones, which a scale that follows replaces, from being a large constant.
   constexpr std::int64_t kMaxChannels = 1 << 20;
-  const Pattern x = any("x");
-  const Pattern centered = (x - op("ReduceMean", {x}).named("mean")).named("centered");
-  const Pattern variance =
-      op("ReduceMean", {op("Pow", {centered, scalar(2)}) | centered * centered}).named("variance");
-  rules.add(
-      centered / op("Sqrt", {variance + scalar("epsilon")}),
-      [](const Match& m) {
-        return is_float(m) && is_mean_of_last_axis(m, "mean") && is_mean_of_last_axis(m, "variance") &&
-               m.result().dims->back().is_constant() && channels_of(m) <= kMaxChannels;
-      },
-      [](Match& m) {
-        Edge* ones =
-            m.add(Tensor::from(Floats(static_cast<std::size_t>(channels_of(m)), 1), {channels_of(m)}));
-        return m.build({"LayerNormalization", {m["x"], ones}, {{"epsilon", m.number("epsilon", 0)}}});
-      });
+  return is_float(m) && (m["mean"] == nullptr || is_mean_of_last_axis(m, "mean")) &&
+         is_mean_of_last_axis(m, "mean_square") && m.result().dims->back().is_constant() &&
+         channels_of(m) <= kMaxChannels;
+}
 
-  const Pattern norm = op("LayerNormalization", {x, constant("scale")}).named("norm");
-  const auto takes_constant = [](const Match& m) {
-    return is_float(m) && m.node("norm").input(2) == nullptr &&
-           is_per_channel(*m["constant"], m["norm"]->type);
-  };
+bool takes_constant(const Match& m) {
+  return is_float(m) && m["scale"]->type.dtype == DataType::Float32 && m.node("norm").input(2) == nullptr &&
+         is_per_channel(*m["constant"], m["norm"]->type);
+}
+
+/// Turns `pattern` into an operator with a scale of ones, which then takes in a scale that follows.
+void add_norm(RewritePass& rules, std::string_view type, const Pattern& pattern) {
+  rules.add(pattern, normalizes_last_axis, [type](Match& m) {
+    Edge* ones = m.add(Tensor::from(Floats(static_cast<std::size_t>(channels_of(m)), 1), {channels_of(m)}));
+    return m.build({std::string(type), {m["x"], ones}, {{"epsilon", m.number("epsilon", 0)}}});
+  });
+  const Pattern norm = op(type, {any("x"), constant("scale")}).named("norm");
   rules.add(norm * constant("constant"), takes_constant, [](Match& m) {
     NodeSpec spec = spec_of(m.node("norm"));
     spec.inputs[1] = m.add({"Mul", {m["scale"], m["constant"]}});
     return m.build(std::move(spec));
   });
+}
+
+void add_layer_norm(RewritePass& rules) {
+  const Pattern x = any("x");
+  const Pattern centered = (x - op("ReduceMean", {x}).named("mean")).named("centered");
+  add_norm(rules, "LayerNormalization", centered / root_mean_square(centered));
+
+  const Pattern norm = op("LayerNormalization", {x, constant("scale")}).named("norm");
   rules.add(norm + constant("constant"), takes_constant, [](Match& m) {
     NodeSpec spec = spec_of(m.node("norm"));
     spec.inputs = {m["x"], m["scale"], channel_vector(m, m["constant"], channels_of(m))};
     return m.build(std::move(spec));
   });
+}
+
+void add_rms_norm(RewritePass& rules) {
+  const Pattern x = any("x");
+  const Pattern root = root_mean_square(x);
+  add_norm(rules, "RMSNormalization", x / root | x * (op("Reciprocal", {root}) | scalar(1) / root));
 }
 
 // As a product and a sum it follows a change of layout, and folds into a convolution, by the general rules.
@@ -58,7 +73,7 @@ void add_batch_norm(RewritePass& rules) {
          {any("x"), constant("scale"), constant("bias"), constant("mean"), constant("variance")}),
       [](const Match& m) {
         const auto is_float32 = [](const Edge* input) { return input->type.dtype == DataType::Float32; };
-        return batch_norm_params(m.root()).is_inference && std::ranges::all_of(m.root().inputs, is_float32) &&
+        return batch_norm_params(m.root()).is_plain() && std::ranges::all_of(m.root().inputs, is_float32) &&
                m.result().dims && m.result().dims->size() >= 2 &&
                (*m["x"]->type.dims)[1].is(m["scale"]->weight->shape.element_count());
       },
@@ -79,6 +94,7 @@ void add_batch_norm(RewritePass& rules) {
 std::shared_ptr<const Pass> fuse_normalizations() {
   auto rules = std::make_shared<RewritePass>("fuse_normalizations");
   add_layer_norm(*rules);
+  add_rms_norm(*rules);
   add_batch_norm(*rules);
   return rules;
 }

@@ -47,6 +47,8 @@ NORM = (
     "m = ReduceMean(x, last) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, last) e = Add(v, eps) "
     "s = Sqrt(e) n = Div(d, s) t = Mul(n, v1) y = Add(t, v2)"
 )
+ROOT = "p = Pow(x, two) v = ReduceMean(p, last) e = Add(v, eps) s = Sqrt(e)"
+RMS_NORM = f"{ROOT} r = Div(one, s) n = Mul(x, r) y = Mul(v1, n)"
 ATTENTION = (
     "q = Transpose<perm=[0,2,1,3]>(x) kt = Transpose<perm=[0,2,3,1]>(z) v = Transpose<perm=[0,2,1,3]>(z) "
     "qs = Mul(q, half) s = MatMul(qs, kt) t = Div(s, three) u = Add(t, w) p = Softmax<axis=3>(u) "
@@ -66,6 +68,9 @@ ATTENTION = (
         ("g = HardSigmoid<alpha=0.16666667>(x) y = Mul(g, x)", "HardSwish"),
         (NORM, "LayerNormalization"),
         (NORM.replace("Pow(d, two)", "Mul(d, d)"), "LayerNormalization"),
+        (RMS_NORM, "RMSNormalization"),
+        (RMS_NORM.replace("Div(one, s)", "Reciprocal(s)"), "RMSNormalization"),
+        (f"{ROOT} y = Div(x, s)", "RMSNormalization"),
         (ATTENTION, "FusedAttention"),
     ],
 )
@@ -93,6 +98,10 @@ def test_a_pattern_becomes_one_step(nodes, fused):
         (NORM.replace("ReduceMean(x", "ReduceMean(z"), "y", "LayerNormalization"),
         (NORM, "y d", "LayerNormalization"),
         (f"{NORM} other = Neg(m)", "y other", "LayerNormalization"),
+        (RMS_NORM.replace("last", "second"), "y", "RMSNormalization"),
+        (RMS_NORM.replace("Mul(x, r)", "Mul(z, r)"), "y", "RMSNormalization"),
+        (RMS_NORM.replace("Div(one", "Div(two"), "y", "RMSNormalization"),
+        (RMS_NORM, "y s", "RMSNormalization"),
         (ATTENTION.replace("axis=3", "axis=2"), "y", "FusedAttention"),
         (ATTENTION, "y p", "FusedAttention"),
         (f"{ATTENTION} other = Neg(s)", "y other", "FusedAttention"),

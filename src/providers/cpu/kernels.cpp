@@ -1,5 +1,6 @@
 #include "providers/cpu/kernels.hpp"
 
+#include "providers/cpu/transformer.hpp"
 #include "runtime/control_flow.hpp"
 
 namespace ferrule::detail::cpu {
@@ -28,6 +29,7 @@ KernelRegistry make_kernel_registry(const Microkernels& simd) {
   add_resample_kernels(registry, simd);
   add_signal_kernels(registry, simd);
   add_text_kernels(registry);
+  add_transformer_kernels(registry, simd);
   add_view_kernels(registry);
   return registry;
 }

@@ -42,6 +42,21 @@ float sum(const float* x, int64_t count) {
   return long_sum(count, [x](int64_t i, auto access) HWY_ATTR { return access.load(x + i); });
 }
 
+// The weight of the maximum is 1, which would swallow small ones, so it is kept out of the sum.
+HWY_INLINE void log_softmax(const float* x, Vector maximum, float* y, int64_t count) {
+  Vector ties = zero();
+  const float others = long_sum(count, [&](int64_t i, auto access) HWY_ATTR {
+    const Vector shifted = access.valid_or(hn::Sub(access.load(x + i), maximum), splat(-kInfinity));
+    const auto is_maximum = hn::Eq(shifted, zero());
+    access.store(shifted, y + i);
+    ties = hn::Add(ties, hn::IfThenElseZero(is_maximum, splat(1)));
+    return hn::IfThenZeroElse(is_maximum, exp_of_negative(shifted));
+  });
+  const Vector offset = splat(std::log1p(others + (sum_of_lanes(ties) - 1)));
+  for_each_vector(count, [&](int64_t i, auto access)
+                             HWY_ATTR { access.store(hn::Sub(access.load(y + i), offset), y + i); });
+}
+
 // A NaN may lose the maximum here and in `softmax_block`. It still reaches the sum, and so the whole row.
 void softmax(const float* x, float* y, int64_t count, bool logarithm) {
   Vector maxima = splat(-kInfinity);
@@ -49,17 +64,15 @@ void softmax(const float* x, float* y, int64_t count, bool logarithm) {
     maxima = hn::Max(maxima, access.valid_or(access.load(x + i), maxima));
   });
   const Vector maximum = splat(max_of_lanes(maxima));
+  if (logarithm) return log_softmax(x, maximum, y, count);
   const float total = long_sum(count, [&](int64_t i, auto access) HWY_ATTR {
-    const Vector shifted = hn::Sub(access.load(x + i), maximum);
-    const Vector weight = exp_of_negative(shifted);
-    access.store(logarithm ? shifted : weight, y + i);
+    const Vector weight = exp_of_negative(hn::Sub(access.load(x + i), maximum));
+    access.store(weight, y + i);
     return access.valid_or(weight, zero());
   });
-  const Vector scale = splat(logarithm ? 1 : 1 / total);
-  const Vector offset = splat(logarithm ? -std::log(total) : 0);
-  for_each_vector(count, [&](int64_t i, auto access) HWY_ATTR {
-    access.store(hn::MulAdd(access.load(y + i), scale, offset), y + i);
-  });
+  const Vector scale = splat(1 / total);
+  for_each_vector(count, [&](int64_t i, auto access)
+                             HWY_ATTR { access.store(hn::Mul(access.load(y + i), scale), y + i); });
 }
 
 /// Scales and masks a row in place, fills its last vector with minus infinity, and returns its maximum.
