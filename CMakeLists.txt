@@ -3,6 +3,7 @@ project(ferrule VERSION 0.1.0 LANGUAGES CXX)
 
 option(FERRULE_BUILD_PYTHON "Build the Python package" OFF)
 option(FERRULE_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(FERRULE_BUILD_IMAGE_CODECS "Build the module for ImageDecoder, if OpenCV is installed" ON)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)

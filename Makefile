@@ -1,5 +1,5 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build run test lint bench check-all check-sanitizers check-arm clean
+.PHONY: setup build image-codecs run test lint bench check-all check-sanitizers check-arm clean
 .DEFAULT_GOAL := build
 
 BUILD := build/release
@@ -11,6 +11,8 @@ BENCH_FLAGS ?=
 PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv ca-certificates libhwy-dev libprotozero-dev \
             libfmt-dev libcli11-dev nlohmann-json3-dev libre2-dev libutf8proc-dev libkissfft-dev \
             libgtest-dev libgmock-dev
+# Only ImageDecoder needs these, and they are large.
+CODEC_PACKAGES := libopencv-imgcodecs-dev
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
              -DFERRULE_BUILD_TESTS=ON -DFERRULE_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
 
@@ -29,15 +31,21 @@ $(BUILD)/build.ninja: | setup
 build: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j $(JOBS) --target ferrule_python ferrule_cli
 
+# The build folder may be older than the packages, so CMake is made to look again.
+image-codecs: build
+	@scripts/install-packages $(CODEC_PACKAGES)
+	cmake --log-level=WARNING -DFERRULE_BUILD_IMAGE_CODECS=ON $(BUILD)
+	cmake --build $(BUILD) -j $(JOBS) --target ferrule_image_codecs
+
 run: build
 	$(PYTHON) examples/shapes/classify.py
 
-test: build
+test: image-codecs
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(PYTHON) -m pytest -q
 
-lint: build
+lint: image-codecs
 	@scripts/install-packages git clang-format-22 clang-tidy-22
 	cmake --build $(BUILD) -j $(JOBS)
 	$(PYTHON) -m scripts.lint $(BUILD)
@@ -54,6 +62,7 @@ check-all: test lint check-sanitizers check-arm
 SANITIZED := build/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 check-sanitizers: setup
+	@scripts/install-packages $(CODEC_PACKAGES)
 	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 	cmake --build $(SANITIZED) -j $(JOBS)
 	ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure

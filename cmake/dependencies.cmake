@@ -64,6 +64,17 @@ if(NOT KISSFFT_INCLUDE_DIR)
   set(KISSFFT_INCLUDE_DIR ${kissfft_SOURCE_DIR})
 endif()
 
+# Too large to fetch. Debian ships OpenCV's CMake package only with all its other parts, so the files are sought.
+if(FERRULE_BUILD_IMAGE_CODECS)
+  find_path(OPENCV_INCLUDE_DIR opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4)
+  find_library(OPENCV_CORE_LIBRARY opencv_core)
+  find_library(OPENCV_IMGCODECS_LIBRARY opencv_imgcodecs)
+  if(NOT (OPENCV_INCLUDE_DIR AND OPENCV_CORE_LIBRARY AND OPENCV_IMGCODECS_LIBRARY))
+    message(STATUS "OpenCV's imgcodecs is not installed, so ImageDecoder is left out")
+    set(FERRULE_BUILD_IMAGE_CODECS OFF)
+  endif()
+endif()
+
 if(FERRULE_BUILD_TESTS)
   find_package(GTest CONFIG QUIET)
   if(NOT GTest_FOUND)

@@ -22,6 +22,9 @@ if(SKBUILD)
   set_target_properties(ferrule_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
   install(TARGETS ferrule LIBRARY DESTINATION ferrule/lib COMPONENT python)
+  if(TARGET ferrule_image_codecs)
+    install(TARGETS ferrule_image_codecs LIBRARY DESTINATION ferrule/lib COMPONENT python)
+  endif()
 
   # A wheel cannot know where its scripts will lie relative to its packages, so the command tries each layout:
   # a virtual environment or --user, the same on Fedora, Debian's /usr/local, and --target.

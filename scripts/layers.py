@@ -12,13 +12,20 @@ ARROWS = {
     "onnx": ["ir"],
     "passes": ["ops"],
     "runtime": ["ops"],
+    "image_codecs": [],
     "providers/cpu/simd": ["base"],
-    "providers/cpu": ["providers/cpu/simd", "runtime", "passes", "onnx"],
+    "providers/cpu": ["providers/cpu/simd", "runtime", "passes", "onnx", "image_codecs"],
     "session": ["providers/cpu"],
     "cli": [],
 }
 # A library whose headers stay inside one folder.
-CONFINED = {"hwy": "src/providers/cpu/simd", "protozero": "src/onnx", "nanobind": "python", "CLI": "src/cli"}
+CONFINED = {
+    "hwy": "src/providers/cpu/simd",
+    "protozero": "src/onnx",
+    "nanobind": "python",
+    "CLI": "src/cli",
+    "opencv2": "src/image_codecs",
+}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 

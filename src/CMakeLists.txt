@@ -8,7 +8,7 @@ target_compile_features(ferrule PUBLIC cxx_std_20)
 target_include_directories(ferrule PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_include_directories(ferrule SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${KISSFFT_INCLUDE_DIR})
 target_link_libraries(ferrule PRIVATE hwy::hwy fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-                                      ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})
+                                      ${RE2_LIBRARY} ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
 # Fusing a product into a sum changes its rounding, so only code that asks for it gets it. Nothing reads
 # the floating-point exception flags, and GCC vectorizes a choice between two results only if it is told so.
 target_compile_options(ferrule PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math
@@ -20,3 +20,6 @@ set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CON
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(cli)
+if(FERRULE_BUILD_IMAGE_CODECS)
+  add_subdirectory(image_codecs)
+endif()
