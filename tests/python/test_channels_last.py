@@ -61,6 +61,27 @@ def test_the_layout_passes_through(nodes, opset):
 
 
 @pytest.mark.parametrize(
+    ("nodes", "opset"),
+    [
+        ("b = Resize(a, , scales)", 18),
+        ('b = Resize<mode="linear">(a, none, none, sizes)', 11),
+        ('b = Resize<mode="linear", axes=[3,2]>(a, , two_scales)', 18),
+        ('b = Resize<coordinate_transformation_mode="tf_crop_and_resize">(a, roi, , sizes)', 13),
+        ("p = MaxPool<kernel_shape=[2,2]>(a) s = Shape(a) r = Resize(p, , , s) b = Add(r, a)", 18),
+        ("b = Resize(a, scales)", 10),
+        ('b = Upsample<mode="linear">(a, scales)', 9),
+    ],
+)
+def test_the_layout_passes_through_a_resize(nodes, opset):
+    assert inner_transposes(nodes, opset) == 0
+
+
+def test_a_last_resize_comes_after_the_transpose():
+    data = model("g (float[2,4,6,7] x) => (float[] y) { a = Conv(x, w) y = Resize(a, , scales) }", WEIGHTS)
+    assert op_types(check(data, {"x": INPUTS["x"]}))[-2:] == ["Transpose", "Resize"]
+
+
+@pytest.mark.parametrize(
     ("nodes", "outputs", "count"),
     [
         ("b = Pad(a, two_pads, , axes)", "y", 2),
