@@ -20,7 +20,7 @@ def line_grid(*points, dtype=np.float32):
     ("mode", "rank"), [("nearest", 2), ("linear", 2), ("cubic", 2), ("nearest", 3), ("linear", 3)]
 )
 def test_grid_sample(mode, rank, padding, align_corners):
-    inputs = {"x": random(2, 3, *(4, 5, 6)[:rank]), "g": 1.5 * random(2, *(19, 17, 2)[:rank], rank)}
+    inputs = {"x": random(2, 3, *(4, 5, 6)[:rank]), "g": 1.5 * random(2, *(39, 31, 2)[:rank], rank)}
     dims = ",".join("?" * (rank + 2))
     call = f'GridSample<mode="{mode}", padding_mode="{padding}", align_corners={align_corners}>(x, g)'
     data = model(f"g (float[{dims}] x, float[{dims}] g) => (y) {{ y = {call} }}", opset=22)

@@ -14,8 +14,8 @@ namespace {
 
 using Padding = GridSampleParams::Padding;
 
-/// So many taps stay in the first-level cache while the channels pass by.
-constexpr std::int64_t kTapsPerBlock = 1024;
+/// So many taps stay in the second-level cache while the channels pass by.
+constexpr std::int64_t kTapsPerBlock = 4096;
 /// Taps multiply with each spatial axis. This allows ten cubic ones.
 constexpr std::int64_t kMaxTapsPerPoint = 1 << 20;
 constexpr double kCubicCoefficient = -0.75;
@@ -51,7 +51,16 @@ class SampledAxis {
     // The grid's own precision decides which points lie halfway between two elements.
     const G position = params_.align_corners ? (coordinate + 1) / 2 * static_cast<G>(size_ - 1)
                                              : ((coordinate + 1) * static_cast<G>(size_) - 1) / 2;
-    const double x = brought_near(position);
+    const double x = position;
+    if (params_.mode != Interpolation::Linear || !(x >= 0 && x < static_cast<double>(size_ - 1)))
+      return padded_taps(brought_near(x));
+    const auto low = static_cast<std::int64_t>(x);
+    const double share = x - static_cast<double>(low);
+    return {{{{low * stride_, 1 - share}, {(low + 1) * stride_, share}}}, 2};
+  }
+
+ private:
+  AxisTaps padded_taps(double x) const {
     AxisTaps result;
     if (std::isnan(x)) return result;
     const int count = taps_per_axis(params_.mode);
@@ -65,7 +74,6 @@ class SampledAxis {
     return result;
   }
 
- private:
   /// A position with the same result that is not far from the input.
   double brought_near(double x) const {
     const auto last = static_cast<double>(size_ - 1);

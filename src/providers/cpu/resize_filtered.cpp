@@ -14,8 +14,8 @@ namespace {
 constexpr std::int64_t kVectorRun = 8;
 
 /// Sets `y` to a weighted sum of `count` runs that follow each other.
-template <typename Real>
-void mix_runs(const Real* __restrict x, const Real* weights, std::int64_t count, Real* __restrict y,
+template <typename T, typename Real>
+void mix_runs(const T* __restrict x, const Real* weights, std::int64_t count, Real* __restrict y,
               std::int64_t run) {
   // Runs go in pairs, which halves the loads and stores of `y`.
   std::int64_t done = 2 - count % 2;
@@ -25,15 +25,15 @@ void mix_runs(const Real* __restrict x, const Real* weights, std::int64_t count,
     for (std::int64_t i = 0; i < run; ++i) y[i] = weights[0] * x[i] + weights[1] * x[run + i];
   }
   for (; done < count; done += 2) {
-    const Real* pair = x + done * run;
+    const T* pair = x + done * run;
     for (std::int64_t i = 0; i < run; ++i)
       y[i] += weights[done] * pair[i] + weights[done + 1] * pair[run + i];
   }
 }
 
 /// A weighted sum of `count` elements that lie `step` apart.
-template <typename Real>
-Real mix_elements(const Real* x, const Real* weights, std::int64_t count, std::int64_t step) {
+template <typename T, typename Real>
+Real mix_elements(const T* x, const Real* weights, std::int64_t count, std::int64_t step) {
   if (count == 2) return weights[0] * x[0] + weights[1] * x[step];
   if (count == 4) {
     return (weights[0] * x[0] + weights[1] * x[step]) + (weights[2] * x[2 * step] + weights[3] * x[3 * step]);
@@ -60,7 +60,8 @@ class FilterPass {
 
   std::int64_t output_count() const { return planes_ * std::ssize(windows_) * run_; }
 
-  void run(const Real* x, Real* y, const Threads& threads) const {
+  template <typename T>
+  void run(const T* x, Real* y, const Threads& threads) const {
     const std::int64_t size = std::ssize(windows_);
     const std::int64_t cost = run_ * (std::ssize(weights_) / size);
     threads.for_ranges(planes_ * size, cost, [&](std::int64_t begin, std::int64_t end) {
@@ -72,7 +73,8 @@ class FilterPass {
   }
 
  private:
-  void run_plane(const Real* x, Real* y, std::int64_t begin, std::int64_t end) const {
+  template <typename T>
+  void run_plane(const T* x, Real* y, std::int64_t begin, std::int64_t end) const {
     const auto for_each_window = [&](std::int64_t run, const auto& mix) {
       const Real* weights = weights_.data() + first_weights_[begin];
       for (std::int64_t i = begin; i < end; ++i) {
@@ -81,7 +83,7 @@ class FilterPass {
         weights += window.count;
       }
     };
-    const auto mix_short_runs = [](const Real* from, const Real* weights, std::int64_t count, Real* to,
+    const auto mix_short_runs = [](const T* from, const Real* weights, std::int64_t count, Real* to,
                                    std::int64_t run) {
       for (std::int64_t i = 0; i < run; ++i) to[i] = mix_elements(from + i, weights, count, run);
     };
@@ -112,7 +114,7 @@ std::vector<ResizedAxis> in_cheapest_order(std::span<const ResizedAxis> axes) {
   return order;
 }
 
-/// Integers are converted to `Real` before the passes, and rounded to nearest even after them.
+/// The first pass converts integers as it reads them, and they are rounded to nearest even after the last.
 template <typename Real>
 class FilteredResize final : public ResizeMethod {
  public:
@@ -120,48 +122,38 @@ class FilteredResize final : public ResizeMethod {
     const ElementParts parts(context.input(0).dtype());
     Shape shape = context.input(0).shape();
     converts_ = !is_floating_point(parts.type);
-    // Pass i reads buffer i % 2 and writes the other, except where it can use the input or the output.
-    std::array<std::int64_t, 2> capacities{converts_ ? shape.element_count() : 0, 0};
+    // The passes write the two buffers in turn, but the last writes the output if it has the same type.
+    std::array<std::int64_t, 2> capacities{};
     for (const ResizedAxis& axis : in_cheapest_order(axes)) {
       const FilterPass<Real>& pass = passes_.emplace_back(shape, parts.count, params, axis);
       shape[axis.axis] = axis.output_size;
-      std::int64_t& capacity = capacities[passes_.size() % 2];
+      std::int64_t& capacity = capacities[(passes_.size() - 1) % 2];
       if (converts_ || passes_.size() < axes.size()) capacity = std::max(capacity, pass.output_count());
     }
     buffers_ = {context.reserve_scratch<Real>(capacities[0]), context.reserve_scratch<Real>(capacities[1])};
   }
 
   void run(const KernelContext& context) const override {
-    const auto buffer = [&](std::size_t pass) { return context.scratch<Real>(buffers_[pass % 2]); };
-    if (converts_) load_integers(context.input(0), buffer(0), context.threads());
-    const Real* x = converts_ ? buffer(0) : elements_as<Real>(context.input(0));
-    for (std::size_t i = 0; i < passes_.size(); ++i) {
-      Real* y = converts_ || i + 1 < passes_.size() ? buffer(i + 1) : elements_as<Real>(context.output());
-      passes_[i].run(x, y, context.threads());
-      x = y;
-    }
-    if (converts_) store_integers(x, context.output(), context.threads());
+    const auto result_of = [&](std::size_t pass) {
+      const bool is_output = !converts_ && pass + 1 == passes_.size();
+      return is_output ? elements_as<Real>(context.output()) : context.scratch<Real>(buffers_[pass % 2]);
+    };
+    const Threads& threads = context.threads();
+    dispatch(kMixedTypes, ElementParts(context.input(0).dtype()).type, [&]<typename T>(T) {
+      if constexpr (std::same_as<MixedAs<T>, Real>) {
+        passes_[0].run(elements_as<T>(context.input(0)), result_of(0), threads);
+        for (std::size_t i = 1; i < passes_.size(); ++i)
+          passes_[i].run(result_of(i - 1), result_of(i), threads);
+        if constexpr (std::integral<T>)
+          round_into<T>(result_of(passes_.size() - 1), context.output(), threads);
+      }
+    });
   }
 
  private:
-  /// Calls `body(T{}, begin, end)` on ranges of the tensor's elements.
-  template <typename Body>
-  static void for_integer_ranges(const Tensor& tensor, const Threads& threads, const Body& body) {
-    threads.for_ranges(tensor.element_count(), 1, [&](std::int64_t begin, std::int64_t end) {
-      dispatch(kIntegers + kBool, tensor.dtype(), [&]<typename T>(T zero) {
-        if constexpr (std::same_as<MixedAs<T>, Real>) body(zero, begin, end);
-      });
-    });
-  }
-
-  static void load_integers(const Tensor& input, Real* y, const Threads& threads) {
-    for_integer_ranges(input, threads, [&]<typename T>(T, std::int64_t begin, std::int64_t end) {
-      std::copy(input.data<T>() + begin, input.data<T>() + end, y + begin);
-    });
-  }
-
-  static void store_integers(const Real* x, Tensor& output, const Threads& threads) {
-    for_integer_ranges(output, threads, [&]<typename T>(T, std::int64_t begin, std::int64_t end) {
+  template <typename T>
+  static void round_into(const Real* x, Tensor& output, const Threads& threads) {
+    threads.for_ranges(output.element_count(), 1, [&](std::int64_t begin, std::int64_t end) {
       std::transform(x + begin, x + end, output.data<T>() + begin, [](Real value) {
         return from_mixed<T>(std::same_as<T, bool> ? value : std::rint(value));
       });
