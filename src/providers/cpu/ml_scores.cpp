@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "base/arithmetic.hpp"
 #include "providers/cpu/type_dispatch.hpp"
@@ -44,6 +45,20 @@ void softmax_row(std::span<T> row, bool skips_zeros) {
   for (T& score : row) sum += score = is_skipped(score) ? 0 : std::exp(score - highest);
   if (sum == 0) return;
   for (T& score : row) score = static_cast<T>(score / sum);
+}
+
+/// A row is often shorter than a vector, so the exponentials of all rows are taken together.
+void softmax_rows(const Microkernels& simd, float* begin, float* end, int64_t columns) {
+  for (float* row = begin; row != end; row += columns) {
+    float highest = row[0];
+    for (int64_t i = 1; i < columns; ++i) highest = std::max(highest, row[i]);
+    for (int64_t i = 0; i < columns; ++i) row[i] -= highest;
+  }
+  simd.unary({UnaryOp::Exp}, begin, begin, end - begin);
+  for (float* row = begin; row != end; row += columns) {
+    const auto scale = static_cast<float>(1 / std::accumulate(row, row + columns, 0.0));
+    for (int64_t i = 0; i < columns; ++i) row[i] *= scale;
+  }
 }
 
 template <typename T>
@@ -94,7 +109,7 @@ void ScoreWriter::transform(const KernelContext& context, int64_t begin, int64_t
   if (params_.transform == PostTransform::Logistic) {
     simd_.unary({UnaryOp::Sigmoid}, first, first, last - first);
   } else if (params_.transform == PostTransform::Softmax) {
-    for (float* row = first; row != last; row += columns()) simd_.softmax(row, row, columns(), false);
+    softmax_rows(simd_, first, last, columns());
   } else {
     transform_rows(params_.transform, first, last, columns());
   }
