@@ -2,7 +2,6 @@
 
 import re
 
-import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -60,12 +59,6 @@ def check_refused(call, arguments, message, opset=25, output_count=1):
     for data, inputs in _forms(call, arguments, output_count, opset):
         with pytest.raises(ferrule.Error, match=re.escape(message)):
             ferrule.Session(data).run(inputs)
-
-
-def check_declines_int4(call, *arguments):
-    operator = re.match(r"\w+", call).group()
-    data = numbered(2, 2).astype(ml_dtypes.int4)
-    check_refused(call, [data, *arguments], f"{operator} is not implemented for int4")
 
 
 def inferred(inputs, nodes, **weights):

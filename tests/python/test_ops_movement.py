@@ -1,5 +1,6 @@
 """Transpose, Concat, Split, Slice, Expand, Tile and Pad."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,6 @@ from one_node import (
     INT64_MAX,
     INT64_MIN,
     MOVABLE_TYPES,
-    check_declines_int4,
     check_node,
     check_refused,
     inferred,
@@ -292,9 +292,10 @@ def test_bad_splits(call, arguments, message):
     check_refused(call, [numbered(5), *arguments], message, output_count=4)
 
 
-def test_types_narrower_than_a_byte_are_declined():
-    check_declines_int4("Transpose(a)")
-    check_declines_int4("Pad(a, b)", [1, 1, 1, 1])
+def test_types_narrower_than_a_byte():
+    x = numbered(3, 3).astype(ml_dtypes.int4)
+    check_node("Transpose(a)", [x], x.T)
+    check_node("Pad(a, b)", [x, [1, 1, 1, 1]], np.pad(x.astype(np.int8), 1).astype(x.dtype))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,9 @@
 #include <concepts>
 #include <cstring>
 
+#include "providers/cpu/cast_numbers.hpp"
+#include "providers/cpu/cast_strings.hpp"
+#include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/kernels.hpp"
 #include "providers/cpu/scalar_math.hpp"
 #include "providers/cpu/type_dispatch.hpp"
@@ -12,18 +15,6 @@ namespace ferrule::detail::cpu {
 namespace {
 
 constexpr auto kConvertible = kNumbers + kHalfFloats + kBool;
-
-/// `round_to_odd` for integers, so that what a double cannot hold still decides a tie.
-template <std::integral T>
-double to_odd_double(T value) {
-  if constexpr (sizeof(T) == 8) {
-    // A double holds 53 of the 64 bits. In two's complement this works below zero as well.
-    constexpr T kLowBits = (1 << 11) - 1;
-    const bool is_exact = std::fabs(static_cast<double>(value)) < 0x1p53;
-    if (!is_exact && (value & kLowBits) != 0) value = (value & ~kLowBits) | (kLowBits + 1);
-  }
-  return static_cast<double>(value);
-}
 
 template <typename To, typename From>
 To convert_one(From x) {
@@ -52,7 +43,7 @@ void convert_all(const void* x, void* y, std::int64_t count) {
 }
 
 template <std::size_t kWidth>
-void copy_all(const void* x, void* y, std::int64_t count) {
+void copy_values(const void* x, void* y, std::int64_t count) {
   if (x != y) std::memcpy(y, x, static_cast<std::size_t>(count) * kWidth);
 }
 
@@ -60,7 +51,7 @@ void copy_all(const void* x, void* y, std::int64_t count) {
 template <typename From, typename To>
 constexpr Converter typed_converter() {
   if constexpr (std::same_as<From, To>) {
-    return copy_all<sizeof(To)>;
+    return copy_values<sizeof(To)>;
   } else if constexpr (std::same_as<From, bool>) {
     return typed_converter<std::uint8_t, To>();
   } else if constexpr (std::integral<From> && std::signed_integral<To>) {
@@ -72,16 +63,41 @@ constexpr Converter typed_converter() {
   }
 }
 
-void run_cast(const KernelContext& context) {
+void copy_bits(const KernelContext& context) {
   const Tensor& x = context.input(0);
   Tensor& y = context.output();
-  convert(context.threads(), x.dtype(), x.bytes(), y.dtype(), y.bytes(), y.element_count());
+  // Any byte but zero becomes the one true that C++ allows.
+  const DataType to = y.dtype() == DataType::Bool ? DataType::Bool : DataType::UInt8;
+  convert(context.threads(), DataType::UInt8, x.bytes(), to, y.bytes(),
+          static_cast<std::int64_t>(y.byte_size()));
 }
+
+class CastKernel final : public Kernel {
+ public:
+  explicit CastKernel(const Node& node) : rounding_(float8_rounding(node)) {}
+
+  void run(const KernelContext& context) const override {
+    const Threads& threads = context.threads();
+    const Tensor& x = context.input(0);
+    Tensor& y = context.output();
+    if (x.dtype() == y.dtype())
+      return x.dtype() == DataType::String ? copy_all(x, y, threads) : copy_bits(context);
+    if (x.dtype() == DataType::String) return parse_numbers(threads, x, rounding_, y);
+    if (y.dtype() == DataType::String) return print_numbers(threads, x, y);
+    NumberCast(x.dtype(), y.dtype(), rounding_).run(threads, x.bytes(), y.bytes(), y.element_count());
+  }
+
+ private:
+  Float8Rounding rounding_;
+};
+
+std::unique_ptr<Kernel> make_cast(KernelSetup& setup) { return std::make_unique<CastKernel>(setup.node()); }
 
 std::optional<std::string> check_cast(const Node& node) {
   const DataType from = node.input(0)->type.dtype;
   const DataType to = node.output()->type.dtype;
-  if (is_convertible(from) && is_convertible(to)) return std::nullopt;
+  const auto is_castable = [](DataType type) { return is_real(type) || type == DataType::String; };
+  if (from == to || (is_castable(from) && is_castable(to))) return std::nullopt;
   return fmt::format("{} is not implemented from {} to {}", node.op_type, from, to);
 }
 
@@ -108,8 +124,9 @@ void convert(const Threads& threads, DataType from, const void* x, DataType to, 
 }
 
 void add_cast_kernels(KernelRegistry& registry) {
-  registry.add("Cast", 6, plain_kernel(run_cast), check_cast);
-  registry.add("CastLike", 15, plain_kernel(run_cast), check_cast);
+  registry.add("Cast", 1, make_cast, check_cast);
+  registry.add("CastLike", 15, make_cast, check_cast);
+  registry.add("BitCast", 26, plain_kernel(copy_bits));
 }
 
 }  // namespace ferrule::detail::cpu
