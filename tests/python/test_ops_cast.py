@@ -190,6 +190,11 @@ def test_small_integers_wrap(dtype):
     assert_equal(cast(x.astype(dtype), np.uint16), x.astype(dtype).astype(np.int8).astype(np.uint16))
 
 
+def test_floats_out_of_range_for_small_integers_give_zero():
+    x = np.float32([-9, -8.5, 7.5, 8, INF, NAN])
+    assert_values(cast(x, ml_dtypes.int4), ml_dtypes.int4, [0, -8, 7, 0, 0, 0])
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 300_007])
 def test_packed_types_in_place_and_on_threads(count):
     x = sample(np.uint8, count) % 4

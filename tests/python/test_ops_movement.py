@@ -293,7 +293,7 @@ def test_bad_splits(call, arguments, message):
 
 
 def test_types_narrower_than_a_byte():
-    x = numbered(3, 3).astype(ml_dtypes.int4)
+    x = numbered(3, 3, dtype=np.int8).astype(ml_dtypes.int4)
     check_node("Transpose(a)", [x], x.T)
     check_node("Pad(a, b)", [x, [1, 1, 1, 1]], np.pad(x.astype(np.int8), 1).astype(x.dtype))
 

@@ -46,6 +46,9 @@ void for_each_group(DataType type, std::int64_t count, const Body& body) {
   }
 }
 
+/// Of a 4- or 2-bit integer; 0 if it is unsigned.
+int sign_bit(DataType type) { return type == DataType::Int4 ? 8 : type == DataType::Int2 ? 2 : 0; }
+
 /// A chunk of a type that is not convertible, in one that is and that holds all its values.
 union Widened {
   Chunk<float> floats;
@@ -62,8 +65,15 @@ union Widened {
       group.unpack(bytes + byte, codes.data() + code, length);
     });
     if (is_small_float(type)) return decode_small_floats(type, codes.data(), floats.data(), count);
-    const int sign = type == DataType::Int4 ? 8 : type == DataType::Int2 ? 2 : 0;
+    const int sign = sign_bit(type);
     for (std::int64_t i = 0; i < count; ++i) integers[i] = (codes[i] ^ sign) - sign;
+  }
+
+  void clear_out_of_range(DataType type, std::int64_t count) {
+    const int low = -sign_bit(type);
+    const int end = low + (1 << bit_width(type));
+    for (std::int64_t i = 0; i < count; ++i)
+      integers[i] = integers[i] >= low && integers[i] < end ? integers[i] : 0;
   }
 
   void encode(DataType type, const Float8Rounding& rounding, std::uint8_t* bytes, std::int64_t count) const {
@@ -122,7 +132,9 @@ void NumberCast::operator()(const void* x, void* y, std::int64_t count) const {
   Widened result;
   if (decodes_) source.decode(from_, static_cast<const std::uint8_t*>(x), count);
   convert_(decodes_ ? &source : x, encodes_ ? &result : y, count);
-  if (encodes_) result.encode(to_, rounding_, static_cast<std::uint8_t*>(y), count);
+  if (!encodes_) return;
+  if (is_floating_point(from_) && is_integer(to_)) result.clear_out_of_range(to_, count);
+  result.encode(to_, rounding_, static_cast<std::uint8_t*>(y), count);
 }
 
 void NumberCast::run(const Threads& threads, const void* x, void* y, std::int64_t count) const {

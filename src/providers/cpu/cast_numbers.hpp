@@ -41,7 +41,7 @@ inline bool is_real(DataType type) {
 }
 
 /// Converts between real types as `converter` does, and to the small floats as `encode_small_floats` does,
-/// with one rounding. A 4- or 2-bit integer takes the low bits of what int32 would.
+/// with one rounding. A float that is out of range for a 4- or 2-bit integer gives zero, as in ml_dtypes.
 class NumberCast {
  public:
   NumberCast(DataType from, DataType to, const Float8Rounding& rounding = {});
