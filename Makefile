@@ -1,5 +1,5 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build image-codecs run test lint bench check-all check-sanitizers check-arm clean
+.PHONY: setup build image-codecs run test lint bench check-all check-random check-sanitizers check-arm clean
 .DEFAULT_GOAL := build
 
 BUILD := build/release
@@ -7,6 +7,7 @@ PYTHON := .venv/bin/python
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
+RANDOM_GRAPHS ?= 3000
 
 PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv ca-certificates libhwy-dev libprotozero-dev \
             libfmt-dev libcli11-dev nlohmann-json3-dev libre2-dev libutf8proc-dev libkissfft-dev \
@@ -55,7 +56,10 @@ bench: build
 	cmake --build $(BUILD) -j $(JOBS) --target fma_limit
 	$(PYTHON) -m bench --fma-limit $(BUILD)/bench/fma_limit $(BENCH_FLAGS)
 
-check-all: test lint check-sanitizers check-arm
+check-all: test lint check-random check-sanitizers check-arm
+
+check-random: build
+	$(PYTHON) -m pytest -q tests/python/test_random_graphs.py --random-graphs $(RANDOM_GRAPHS)
 
 # Without NDEBUG, so that every pass is checked too. Python holds memory until it exits, and is not built
 # with the sanitizers, so their libraries are loaded first and leaks are left to the C++ tests.

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -39,3 +40,46 @@ def tokens(seed: int, length: int, batch: int = 1) -> Arrays:
     mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
     words = np.random.default_rng(seed).integers(_FIRST_WORD, _VOCABULARY_SIZE, (batch, length), np.int64)
     return {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
+
+
+def file_bytes(seed: int) -> Arrays:
+    """The ends of a text file, as magika takes them."""
+    text = " ".join(messages_with_topics(seed, 64)[0]).encode()
+    return {"bytes": np.frombuffer(text[:2048], np.uint8).astype(np.int32)[None]}
+
+
+def audio_chunk(seed: int) -> Arrays:
+    """32 ms at 16 kHz with 4 ms of context, and the state that earlier chunks left."""
+    rng = np.random.default_rng(seed)
+    tone = np.sin(np.arange(576) * rng.uniform(0.05, 0.2)) + 0.1 * rng.standard_normal(576)
+    state = 0.1 * rng.standard_normal((2, 1, 128), np.float32)
+    return {"input": np.asarray(0.3 * tone[None], np.float32), "state": state, "sr": np.array(16000)}
+
+
+def page(seed: int, height: int, width: int) -> Arrays:
+    """Lines of black text on white, from -1 to 1."""
+    picture = Image.new("RGB", (width, height), "white")
+    for line, text in enumerate(messages_with_topics(seed, height // 48)[0]):
+        ImageDraw.Draw(picture).text((8, 48 * line + 8), text, "black", font_size=28)
+    return {"x": np.ascontiguousarray(np.asarray(picture).transpose(2, 0, 1)[None] / 127.5 - 1, np.float32)}
+
+
+def phonemes(seed: int, length: int = 64) -> Arrays:
+    """With both noise scales at zero, which makes the voice deterministic."""
+    ids = np.random.default_rng(seed).integers(14, 60, (1, length))
+    ids[:, 1::2] = 0
+    return {"input": ids, "input_lengths": np.array([length]), "scales": np.array([0, 1, 0], np.float32)}
+
+
+def messages_with_topics(seed: int, count: int) -> tuple[list[str], NDArray[np.int64]]:
+    """Made-up words, of which each of four topics prefers its own."""
+    syllables = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
+    words = [first + second for first in syllables for second in syllables[::5]]
+    rng = np.random.default_rng(seed)
+    topics = rng.integers(0, 4, count)
+    picks = (rng.zipf(1.2, (count, 24)) + 7 * topics[:, None] * rng.integers(0, 2, (count, 24))) % len(words)
+    return [" ".join(words[pick] for pick in row).capitalize() for row in picks], topics
+
+
+def messages(seed: int, count: int) -> Arrays:
+    return {"X": np.array(messages_with_topics(seed, count)[0], object)[:, None]}

@@ -8,11 +8,35 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from bench import cache, export_environment
+from bench import cache, export_environment, text_forest, wheels
 from bench.suite import MODELS
 
-# These are published as ONNX and stay in the Hub client's cache. All others are exported from PyTorch.
-_ON_THE_HUB = {"minilm_real": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
+# These are published as ONNX. All others but the forest are exported from PyTorch.
+_ON_THE_HUB = {
+    "minilm_real": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+_RAPIDOCR = "rapidocr-onnxruntime==1.4.4"
+_IN_WHEELS = {
+    "magika": ("magika==1.0.3", "magika/models/standard_v3_3/model.onnx"),
+    "silero_vad": ("silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
+    "ocr_detect": (_RAPIDOCR, "rapidocr_onnxruntime/models/ch_PP-OCRv4_det_infer.onnx"),
+    "ocr_orient": (_RAPIDOCR, "rapidocr_onnxruntime/models/ch_ppocr_mobile_v2.0_cls_infer.onnx"),
+    "ocr_recognize": (_RAPIDOCR, "rapidocr_onnxruntime/models/ch_PP-OCRv4_rec_infer.onnx"),
+}
+
+
+def _locate(name: str) -> Path:
+    """The file may be missing only if PyTorch has to export it."""
+    if name in _ON_THE_HUB:
+        return Path(hf_hub_download(*_ON_THE_HUB[name]))
+    if name in _IN_WHEELS:
+        requirement, file = _IN_WHEELS[name]
+        return wheels.unpacked(requirement) / file
+    path = cache.model_path(name)
+    if name == "text_forest" and not path.exists():
+        text_forest.train(path)
+    return path
 
 
 def _export(names: list[str]) -> None:
@@ -23,10 +47,7 @@ def _export(names: list[str]) -> None:
 
 
 def fetch(names: Iterable[str]) -> dict[str, Path]:
-    paths = {
-        name: Path(hf_hub_download(*_ON_THE_HUB[name])) if name in _ON_THE_HUB else cache.model_path(name)
-        for name in dict.fromkeys(names)
-    }
+    paths = {name: _locate(name) for name in dict.fromkeys(names)}
     if missing := [name for name, path in paths.items() if not path.exists()]:
         _export(missing)
     return paths

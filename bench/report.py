@@ -3,7 +3,7 @@
 import json
 import math
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 
 @dataclass
@@ -16,6 +16,9 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)
     # Why the row was not timed.
     failure: str | None = None
+    # Why OpenVINO was left out of the row.
+    remark: str | None = None
+    table: str = ""
 
     def speedup(self, peer: str) -> float:
         return self.seconds[peer] / self.seconds["Ferrule"]
@@ -44,7 +47,7 @@ def _cells(report: Report, result: Result) -> dict[str, str]:
     if result.failure:
         return cells | {"Ferrule": "failed"}
     cells |= {name: f"{seconds * 1e3:.2f}" for name, seconds in result.seconds.items()}
-    for peer in report.peers:
+    for peer in result.seconds.keys() & report.peers:
         speedup = result.speedup(peer)
         cells[f"vs {peer}"] = f"{speedup:.2f}x{'!' if speedup < 1 else ' '}"
     if report.fma_limit_gflops:
@@ -66,11 +69,16 @@ def _table(report: Report) -> list[str]:
 def _summary(report: Report) -> list[str]:
     lines = []
     for threads in dict.fromkeys(result.threads for result in report.results):
-        timed = [result for result in report.results if result.threads == threads and not result.failure]
-        for peer in report.peers if timed else []:
+        for peer in report.peers:
+            timed = [
+                result for result in report.results if result.threads == threads and peer in result.seconds
+            ]
+            if not timed:
+                continue
             mean = statistics.geometric_mean(result.speedup(peer) for result in timed)
             losses = ", ".join(result.row for result in timed if result.speedup(peer) < 1) or "none"
             lines.append(f"{threads}-thread geometric mean vs {peer}: {mean:.2f}x; slower on: {losses}")
+    lines += dict.fromkeys(f"{r.row}: {r.remark}" for r in report.results if r.remark)
     return lines + [f"FAILED {r.row} ({r.threads}-thread): {r.failure}" for r in report.results if r.failure]
 
 
@@ -86,9 +94,11 @@ def as_text(report: Report) -> str:
             "'Of limit' is Ferrule's rate over the FMA limit; saving products can take it past 100%."
         )
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
-    return "\n\n".join(
-        "\n".join(part) for part in ([machine, versions], _table(report), legend, _summary(report))
-    )
+    parts = [[machine, versions], legend]
+    for title in dict.fromkeys(result.table for result in report.results):
+        table = replace(report, results=[result for result in report.results if result.table == title])
+        parts += [[title], _table(table), _summary(table)]
+    return "\n\n".join("\n".join(part) for part in parts)
 
 
 def as_json(report: Report) -> str:

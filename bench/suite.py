@@ -1,4 +1,4 @@
-"""The rows of the table: a model and an input for each."""
+"""The rows of the tables: a model and an input for each."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Row:
 _SHORT = partial(inputs.tokens, length=16)
 _LONG = partial(inputs.tokens, length=128)
 
-ROWS = (
+SUITE = (
     Row("resnet18", "resnet18", inputs.images),
     Row("resnet50", "resnet50", inputs.images),
     Row("mobilenet_v2", "mobilenet_v2", inputs.images),
@@ -35,6 +35,21 @@ ROWS = (
     Row("resnet50_real", "resnet50_real", inputs.images, random_weights=False),
 )
 
+# Models as their applications ship them.
+_APPLICATIONS: list[tuple[str, str, Callable[[int], inputs.Arrays]]] = [
+    ("magika", "magika", inputs.file_bytes),
+    ("silero_vad", "silero_vad", inputs.audio_chunk),
+    ("ocr_detect", "ocr_detect", partial(inputs.page, height=480, width=640)),
+    ("ocr_orient", "ocr_orient", partial(inputs.page, height=48, width=192)),
+    ("ocr_recognize", "ocr_recognize", partial(inputs.page, height=48, width=320)),
+    ("piper", "piper", inputs.phonemes),
+    ("text_forest_1", "text_forest", partial(inputs.messages, count=1)),
+    ("text_forest_256", "text_forest", partial(inputs.messages, count=256)),
+]
+APPLICATIONS = tuple(Row(*row, random_weights=False) for row in _APPLICATIONS)
+
+TABLES = {"The suite": SUITE, "Applications": APPLICATIONS}
+ROWS = SUITE + APPLICATIONS
 MODELS = tuple(dict.fromkeys(row.model for row in ROWS))
 
 

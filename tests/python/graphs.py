@@ -30,6 +30,8 @@ def run_ort(data, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
+    # It would share buffers between values whose sizes have the same name, and may differ.
+    options.enable_mem_reuse = False
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"]).run(None, inputs)
 

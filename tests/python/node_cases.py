@@ -11,6 +11,8 @@ from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
+from bench import wheels
+
 
 @dataclass
 class Case:
@@ -22,24 +24,23 @@ class Case:
 
     @property
     def is_counted(self):
-        return not any(
-            ".preview" in opset.domain or ".training" in opset.domain for opset in self.model.opset_import
-        )
+        """Cases of the training and preview domains are left out."""
+        return not any(".preview" in node.domain for node in self.model.graph.node)
 
     def check(self, run):
         """`run` takes a dict of inputs, and gives a list of outputs."""
         initialized = {tensor.name for tensor in self.model.graph.initializer}
         names = [value.name for value in self.model.graph.input if value.name not in initialized]
         for inputs, expected in self.data_sets:
-            actual = run(dict(zip(names, map(_plain, inputs), strict=True)))
-            _compare(actual, [_plain(value) for value in expected], self)
+            actual = run(dict(zip(names, map(plain, inputs), strict=True)))
+            _compare(actual, [plain(value) for value in expected], self)
 
 
-def _plain(value):
+def plain(value):
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return value if value is None or isinstance(value, dict) else np.asarray(value)
 
 
@@ -86,3 +87,10 @@ def node_cases():
 @cache
 def simple_cases():
     return [read_case(Path(case.model_dir)) for case in load_model_tests(kind="simple")]
+
+
+@cache
+def pytorch_cases():
+    """Newer releases no longer ship them."""
+    data = wheels.unpacked("onnx==1.22.0") / "onnx/backend/test/data"
+    return [read_case(folder) for folder in sorted(data.glob("pytorch-*/test_*"))]

@@ -44,7 +44,7 @@ def test_tolerance_follows_the_references_own_rounding(unoptimized: float, toler
     )
 
 
-@pytest.mark.parametrize("row", suite.ROWS, ids=lambda row: row.name)
+@pytest.mark.parametrize("row", suite.SUITE, ids=lambda row: row.name)
 def test_inputs_depend_on_the_seed_alone(row: suite.Row) -> None:
     first = row.make_inputs(0)
     assert accuracy.relative_error(row.make_inputs(0), first) == 0
@@ -105,6 +105,15 @@ def test_table_shows_wins_losses_and_failures(report: Report) -> None:
     ]
     assert "2-thread geometric mean vs ORT: 2.00x; slower on: loss" in text
     assert "FAILED unsupported (1-thread): no such operator" in text
+
+
+def test_each_table_has_its_own_mean_and_names_a_missing_peer(report: Report) -> None:
+    report.versions["OpenVINO"] = "3.0"
+    report.results[1].table, report.results[1].remark = "Applications", "OpenVINO cannot run it"
+    first, second = as_text(report).split("Applications")
+    assert "vs ORT: 8.00x" in first
+    assert "vs ORT: 0.50x" in second
+    assert "loss: OpenVINO cannot run it" in second
 
 
 def test_table_claims_no_share_of_a_limit_that_was_not_measured(report: Report) -> None:

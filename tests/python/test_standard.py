@@ -1,0 +1,43 @@
+"""The onnx package's backend cases, at their own tolerances."""
+
+from pathlib import Path
+
+import pytest
+
+import ferrule
+from node_cases import node_cases, pytorch_cases, simple_cases
+
+
+def read_known_failures():
+    """The file is paragraphs, each a reason and then the cases that fail for it."""
+    paragraphs = Path(__file__).with_name("known_failures.txt").read_text().strip().split("\n\n")
+    return {line for paragraph in paragraphs for line in paragraph.splitlines() if not line.startswith("#")}
+
+
+KNOWN_FAILURES = read_known_failures()
+GROUPS = {"node": node_cases(), "simple": simple_cases(), "pytorch": pytorch_cases()}
+COUNTED = [case for cases in GROUPS.values() for case in cases if case.is_counted]
+
+
+def test_all_cases_are_found():
+    assert {name: len(cases) for name, cases in GROUPS.items()} == {
+        "node": 2228,
+        "simple": 23,
+        "pytorch": 117,
+    }
+    assert {case.name for case in COUNTED} >= KNOWN_FAILURES
+
+
+def check(case):
+    for optimize in (False, True):
+        session = ferrule.Session(case.model.SerializeToString(), optimize=optimize)
+        case.check(lambda inputs, session=session: list(session.run(inputs).values()))
+
+
+@pytest.mark.parametrize("case", COUNTED, ids=lambda case: case.name)
+def test_case(case, request):
+    if case.name in KNOWN_FAILURES:
+        request.applymarker(pytest.mark.xfail(strict=True, raises=(AssertionError, ferrule.Error)))
+    # A case with random results may pass once by chance.
+    for _ in range(10 if case.name in KNOWN_FAILURES else 1):
+        check(case)
