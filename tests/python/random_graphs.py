@@ -134,7 +134,7 @@ class Builder:
         ]
 
     def op(self, op_type, *inputs, shapes=None, outputs=1, **attributes):
-        """Adds a node, and gives its first result. `shapes` stand in for inference, where that cannot tell."""
+        """Adds a node, and gives its first result. `shapes` serve where inference cannot tell."""
         inputs = list(inputs)
         if op_type in ("Add", "Mul", "Sub") and inputs[0].dtype == TensorProto.FLOAT:
             if self.chance(self.mutation if op_type == "Sub" else 0.3):

@@ -34,7 +34,8 @@ def test_a_carried_value_may_change_its_rank():
 def test_the_shape_of_a_growing_value_is_not_folded_into_the_body():
     data = model(
         """g (float[2] x) => (float[] y, int64[] sizes) <int64 n = {3}, bool go = {1}> {
-            y, sizes = Loop(n, go, x) <body = b (int64 i, bool c, float[2] v) => (bool c, float[] w, int64[] s) {
+            y, sizes = Loop(n, go, x) <body = b (int64 i, bool c, float[2] v)
+                    => (bool c, float[] w, int64[] s) {
                 s = Shape(v) w = Concat<axis=0>(v, x)
             }>
         }"""
@@ -105,7 +106,8 @@ def test_a_list_built_in_a_loop_keeps_its_rank():
     data = model(
         """g (int64 n, bool go, float[2] x) => (float[] y) {
             empty = SequenceEmpty()
-            items = Loop(n, go, empty) <body = b (int64 i, bool c, seq(float[]) s) => (bool c, seq(float[]) t) {
+            items = Loop(n, go, empty) <body = b (int64 i, bool c, seq(float[]) s)
+                    => (bool c, seq(float[]) t) {
                 f = Cast<to=1>(i) item = Mul(x, f) t = SequenceInsert(s, item)
             }>
             y = ConcatFromSequence<axis=-1, new_axis=1>(items)
@@ -120,7 +122,8 @@ def test_a_list_built_in_a_loop_keeps_its_rank():
 def scan(attributes, opset=18, inputs="s, x, z"):
     return model(
         f"""g (float[] s, float[] x, float[] z, int64[b] lengths) => (float[] t, float[] y) {{
-            t, y = Scan<num_scan_inputs=2, {attributes} body = b (float[k] a, float[k] p, float[k] q) => (float[k] c, float[k] d) {{
+            t, y = Scan<num_scan_inputs=2, {attributes}
+                    body = b (float[k] a, float[k] p, float[k] q) => (float[k] c, float[k] d) {{
                 m = Mul(p, q) c = Add(a, m) d = Neg(c)
             }}>({inputs})
         }}""",
