@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -344,7 +345,8 @@ def test_bench():
     latencies = [measured["latency_seconds"][name] for name in ("min", "p50", "p90", "p99", "max")]
     assert (measured["runs"], latencies) == (20, sorted(latencies))
     assert min(latencies[0], measured["load_seconds"], measured["first_run_seconds"]) > 0
-    assert 2**20 < measured["peak_memory_bytes"] < 2**26
+    # AddressSanitizer's own memory counts too.
+    assert 2**20 < measured["peak_memory_bytes"] < 2**26 + (2**26 if "ASAN_OPTIONS" in os.environ else 0)
     (product,) = measured["operators"]
     assert (product["calls"], product["share"], product["flops"]) == (1, 1, 2 * 8 * 3 * 5)
     assert product["gflops_per_second"] == pytest.approx(product["flops"] / product["seconds"] / 1e9)
