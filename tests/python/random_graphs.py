@@ -192,6 +192,5 @@ def generate(seed, blocks):
     g.values.append(g.add_input((tuple(sizes), tuple(others))))
     for _ in range(g.random.randint(3, 10)):
         g.add_block(g.choice(*blocks))
-    g.mutation = 0
-    g.values.append(g.op("Neg", g.values[-1]))
+    g.add_block(lambda g, x: g.op("Neg", x))
     return g.finish()
