@@ -54,17 +54,16 @@ double real_element(const Tensor& tensor, std::size_t index) {
   }
 }
 
-/// Whether a scale is the ratio of an axis's sizes, as nearly as float32 can hold it.
-bool is_ratio_of_sizes(float scale, const ResizedAxis& axis) {
-  return scale ==
-         static_cast<float>(static_cast<double>(axis.output_size) / static_cast<double>(axis.input_size));
+/// A scale such as 0.7 is stored a little too small, so the product is rounded to its precision: 10 gives 7.
+double scaled_length(std::int64_t size, float scale) {
+  const double length = static_cast<double>(size) * scale;
+  return length < kExactFloats ? static_cast<float>(length) : length;
 }
 
-/// The scale counts as it is stored: 0.7 is a little less as a float32, so it takes 10 to 6.
 Dim scaled_size(Dim size, float scale) {
   if (scale < kExactFloats && scale == std::floor(scale)) return size * static_cast<std::int64_t>(scale);
   if (size.is_constant()) {
-    const double length = static_cast<double>(size.value()) * scale;
+    const double length = scaled_length(size.value(), scale);
     if (length >= 0x1p63) throw_size_overflow();
     return static_cast<std::int64_t>(length);
   }
@@ -215,7 +214,9 @@ std::vector<ResizedAxis> resized_axes(const Node& node, std::span<const Tensor* 
   for (std::size_t i = 0; i < axes.size(); ++i) {
     ResizedAxis axis{.axis = axes[i], .input_size = input[axes[i]], .output_size = output[axes[i]]};
     const Ratio ratio = common.value_or(Ratio{axis.output_size, axis.input_size});
-    if (scales.empty() || is_ratio_of_sizes(scales[i], axis)) {
+    // A scale that gives a whole length stands for the ratio of the sizes, which float32 may not hold.
+    if (scales.empty() ||
+        scaled_length(axis.input_size, scales[i]) == static_cast<double>(axis.output_size)) {
       axis.numerator = static_cast<double>(ratio.numerator);
       axis.denominator = static_cast<double>(ratio.denominator);
     } else {

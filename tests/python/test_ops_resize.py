@@ -127,7 +127,7 @@ def test_filters_complex_numbers(dtype):
             floats(2, 6, 9, 12, 16, 19),
         ),
         # As a float32, 0.7 is a little less, and a third a little more.
-        ("Resize(a, , b)", [np.ones(10, np.float32), floats(0.7)], np.ones(6, np.float32)),
+        ("Resize(a, , b)", [np.ones(10, np.float32), floats(0.7)], np.ones(7, np.float32)),
         (
             'Resize<nearest_mode="floor", coordinate_transformation_mode="asymmetric">(a, , b)',
             [numbered(10), floats(1 / 3)],
