@@ -21,8 +21,8 @@ using Refusals = std::map<std::string, std::vector<std::string>>;
     lines += fmt::format("  {} ({}{})\n", reasons, fmt::join(shown, ", "), rest);
   }
   fail(ErrorCode::Unsupported,
-       "{} of the model's nodes cannot run:\n{}Export the model without them, or with other types or another "
-       "opset. docs/operators.md lists what runs.",
+       "{} of the model's nodes cannot run:\n{}Export the model without them, or supply them with "
+       "the option custom_operators. ferrule.operators() lists what runs.",
        total, lines);
 }
 

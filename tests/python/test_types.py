@@ -21,6 +21,8 @@ FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.f
 UNCOMPARED = {"Bernoulli", "Dropout"}
 # A type decides what the other inputs or the attributes may be, so their own tests go through the types.
 COUPLED = {"BitCast", "DequantizeLinear", "LabelEncoder", "Pack", "QLinearMatMul", "QuantizeLinear", "Unpack"}
+# Their schemas allow strings, but these cases would compute with them.
+NUMERIC = {"Col2Im", "GridSample", "Resize", "ScatterElements", "ScatterND", "TfIdfVectorizer"}
 
 
 def is_one_node_on_tensors(case):
@@ -71,7 +73,7 @@ def retypings(model):
 
 def convert(array, dtype):
     if dtype.kind == "O":
-        return array.astype(str).astype(object)
+        return array.astype(np.float64).astype(str).astype(object)
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64).astype(dtype)
 
 
@@ -93,6 +95,8 @@ def test_every_allowed_type(cases):
         for inputs, outputs, types in retypings(case.model):
             original = feeds[inputs[0]].dtype
             for dtype in types if original.kind != "O" else []:
+                if dtype.kind == "O" and operator_of(case) in NUMERIC:
+                    continue
                 retyped = feeds | {name: convert(feeds[name], dtype) for name in inputs}
                 back = (
                     feeds
