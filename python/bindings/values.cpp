@@ -75,26 +75,46 @@ Value to_value(nb::handle object, const ValueType& type, KeepAlive& keep_alive) 
 
 nb::object to_object(const Value& value);
 
-nb::object map_to_object(const Value& map) {
-  const nb::object keys = to_array(map.keys()).attr("tolist")();
+nb::object keys_of(const Value& map) { return to_array(map.keys()).attr("tolist")(); }
+
+/// A scalar becomes one of Python's own.
+nb::object map_item_to_object(const Value& item) {
+  if (!item.is_tensor() || item.tensor().shape().rank() > 0) return to_object(item);
+  if (item.tensor().dtype() == DataType::Float32) return nb::float_(double{*item.tensor().data<float>()});
+  return to_object(item).attr("item")();
+}
+
+nb::object map_to_object(const Value& map, const nb::object& keys) {
   nb::dict result;
   for (std::size_t index = 0; const Value& item : map.items()) {
-    const bool is_scalar = item.is_tensor() && item.tensor().shape().rank() == 0;
     const nb::object key = keys[index++];
-    result[key] = is_scalar ? to_object(item).attr("item")() : to_object(item);
+    result[key] = map_item_to_object(item);
   }
   return result;
 }
 
 nb::object to_object(const Value& value) {
   if (value.is_tensor()) return to_array(value.tensor());
-  if (value.kind() == ValueKind::Map) return map_to_object(value);
+  if (value.kind() == ValueKind::Map) return map_to_object(value, keys_of(value));
   if (value.kind() == ValueKind::Optional) {
     if (value.items().empty()) return nb::none();
     return to_object(value.items().front());
   }
   nb::list items;
-  for (const Value& item : value.items()) items.append(to_object(item));
+  // The maps of a classifier, one for each row, share their keys.
+  const Tensor* shared = nullptr;
+  nb::object keys;
+  for (const Value& item : value.items()) {
+    if (item.kind() != ValueKind::Map) {
+      items.append(to_object(item));
+      continue;
+    }
+    if (shared == nullptr || shared->bytes() != item.keys().bytes() || shared->shape() != item.keys().shape()) {
+      shared = &item.keys();
+      keys = keys_of(item);
+    }
+    items.append(map_to_object(item, keys));
+  }
   return items;
 }
 
