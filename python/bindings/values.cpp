@@ -109,7 +109,8 @@ nb::object to_object(const Value& value) {
       items.append(to_object(item));
       continue;
     }
-    if (shared == nullptr || shared->bytes() != item.keys().bytes() || shared->shape() != item.keys().shape()) {
+    if (shared == nullptr || shared->bytes() != item.keys().bytes() ||
+        shared->shape() != item.keys().shape()) {
       shared = &item.keys();
       keys = keys_of(item);
     }

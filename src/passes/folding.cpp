@@ -35,10 +35,14 @@ bool widens_weight(const Node& node) {
          bit_width(node.outputs[0]->type.dtype) > bit_width(weight.dtype);
 }
 
-bool should_evaluate(const Node& node) {
+bool is_constant_expression(const Node& node) {
   const auto is_known = [](const Edge* input) { return input == nullptr || input->is_constant(); };
-  if (node.op->has(kRandom) || !node.subgraphs.empty() || !std::ranges::all_of(node.inputs, is_known))
-    return false;
+  return node.is_understood() && !node.op->has(kRandom) && node.subgraphs.empty() &&
+         std::ranges::all_of(node.inputs, is_known);
+}
+
+bool should_evaluate(const Node& node) {
+  if (!is_constant_expression(node)) return false;
   const std::optional<std::size_t> result = total_bytes(node.outputs);
   return result && *result <= total_bytes(node.inputs).value_or(0) + kMaxGrowth && !widens_weight(node);
 }
@@ -73,6 +77,31 @@ void push_constants_inside(const Node& node) {
   }
 }
 
+bool replace_with(Node& node, const std::optional<std::vector<Tensor>>& values) {
+  if (!values) return false;
+  const std::vector<Edge*> outputs = node.outputs;
+  Graph::remove_node(&node);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] != nullptr) Graph::set_weight(outputs[i], Weight::of((*values)[i]));
+  }
+  return true;
+}
+
+class WidenWeights final : public Pass {
+ public:
+  std::string_view name() const override { return "widen_weights"; }
+
+  void run(Graph& graph, const PassContext& context) const override {
+    for (Node* node : graph.sorted_nodes()) {
+      if (node->provider != context.provider || !is_constant_expression(*node)) continue;
+      const std::vector<Edge*> inputs = node->inputs;
+      if (widens_weight(*node) ? replace_with(*node, context.evaluator.evaluate(*node))
+                               : try_fold(*node, context))
+        remove_unused_constants(inputs);
+    }
+  }
+};
+
 class FoldConstants final : public Pass {
  public:
   std::string_view name() const override { return "fold_constants"; }
@@ -93,13 +122,7 @@ bool try_fold(Node& node, const PassContext& context) {
   if (!node.is_understood()) return false;
   std::optional<std::vector<Tensor>> values = followed_value(node);
   if (!values && should_evaluate(node)) values = context.evaluator.evaluate(node);
-  if (!values) return false;
-  const std::vector<Edge*> outputs = node.outputs;
-  Graph::remove_node(&node);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] != nullptr) Graph::set_weight(outputs[i], Weight::of((*values)[i]));
-  }
-  return true;
+  return replace_with(node, values);
 }
 
 void remove_unused_constants(std::span<Edge* const> edges) {
@@ -109,5 +132,6 @@ void remove_unused_constants(std::span<Edge* const> edges) {
 }
 
 std::shared_ptr<const Pass> fold_constants() { return std::make_shared<FoldConstants>(); }
+std::shared_ptr<const Pass> widen_weights() { return std::make_shared<WidenWeights>(); }
 
 }  // namespace ferrule::detail

@@ -21,6 +21,9 @@ std::shared_ptr<const Pass> simplify_movement();
 /// last.
 std::shared_ptr<const Pass> transposes_to_views();
 
+/// Folds the casts and dequantizations of weights that simplifying leaves, so that kernels can pack them
+/// once.
+std::shared_ptr<const Pass> widen_weights();
 /// Recognizes GELU, Swish and HardSwish in their parts.
 std::shared_ptr<const Pass> fuse_activations();
 /// Recognizes layer normalization in its parts, and turns batch normalization into a product and a sum.

@@ -276,3 +276,10 @@ def test_a_convolution_that_is_run_as_written_keeps_an_infinity_in_its_window():
     x[0, 0, 9, 9] = np.inf
     y = ferrule.Session(data, optimize=False).run({"x": x})["y"]
     assert np.count_nonzero(~np.isfinite(y)) == np.count_nonzero(np.isinf(y)) == 16 * 9
+
+
+def test_a_float16_weight_is_widened_and_packed_once():
+    x, w = random(3, 8).astype(np.float16), random(8, 8).astype(np.float16)
+    data = model("g (float16[n,8] x) => (y) { y = MatMul(x, w) }", {"w": w})
+    session = check(data, {"x": x}, [(x.astype("f") @ w.astype("f")).astype(np.float16)], tolerance=1e-3)
+    assert op_types(session) == ["Cast", "Linear", "Cast"]
