@@ -217,7 +217,8 @@ def test_what_a_provider_or_a_caller_may_want_is_not_folded():
             a = Cast<to=1>(narrow) b = Neg(default) z = ConstantOfShape(large) c = ReduceSum(z) }""",
         weights,
     )
-    assert op_types(check(data, {})) == ["Cast", "Neg", "ConstantOfShape", "ReduceSum"]
+    offered = [node.op_type for node in check(data, {}).placement]
+    assert offered == ["Cast", "Neg", "ConstantOfShape", "ReduceSum"]
     check(data, {"default": random(100, seed=1)})
 
 

@@ -21,8 +21,9 @@ FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.f
 UNCOMPARED = {"Bernoulli", "Dropout"}
 # A type decides what the other inputs or the attributes may be, so their own tests go through the types.
 COUPLED = {"BitCast", "DequantizeLinear", "LabelEncoder", "Pack", "QLinearMatMul", "QuantizeLinear", "Unpack"}
-# Their schemas allow strings, but these cases would compute with them.
-NUMERIC = {"Col2Im", "GridSample", "Resize", "ScatterElements", "ScatterND", "TfIdfVectorizer"}
+# Kinds of type that the schema allows, but for which the cases' sums, means or maxima have no meaning.
+MEANINGLESS = dict.fromkeys(["Col2Im", "GridSample", "Resize", "TfIdfVectorizer"], "O")
+MEANINGLESS |= dict.fromkeys(["ScatterElements", "ScatterND"], "Obc")
 
 
 def is_one_node_on_tensors(case):
@@ -85,7 +86,7 @@ def run(model, feeds):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("cases", cases_by_operator())
+@pytest.mark.parametrize("cases", list(cases_by_operator()))
 def test_every_allowed_type(cases):
     for case in cases:
         feeds = {
@@ -95,7 +96,7 @@ def test_every_allowed_type(cases):
         for inputs, outputs, types in retypings(case.model):
             original = feeds[inputs[0]].dtype
             for dtype in types if original.kind != "O" else []:
-                if dtype.kind == "O" and operator_of(case) in NUMERIC:
+                if dtype.kind in MEANINGLESS.get(operator_of(case), ""):
                     continue
                 retyped = feeds | {name: convert(feeds[name], dtype) for name in inputs}
                 back = (
