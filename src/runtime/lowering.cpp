@@ -1,6 +1,7 @@
 #include "runtime/lowering.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/operator.hpp"
 #include "ir/shape_context.hpp"
@@ -23,16 +24,22 @@ DataType to_word_type(DataType type) {
   return is_integer(type) && bit_width(type) < 32 ? DataType::Int32 : to_arithmetic_type(type);
 }
 
-void widen(Expansion& e, Widening wider) {
-  const Node& node = e.node();
-  NodeSpec spec = spec_of(node);
-  for (std::size_t i = 0; i < spec.inputs.size(); ++i) {
-    if (const Term input = e.input(i)) spec.inputs[i] = input.cast(wider(input.dtype())).edge();
-  }
-  const std::vector<Term> results = e.add(std::move(spec), node.outputs.size());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (e.has_output(i)) e.set_output(results[i].cast(node.outputs[i]->type.dtype), i);
-  }
+bool is_half(const Edge* edge) {
+  return edge != nullptr && (edge->type.dtype == DataType::Float16 || edge->type.dtype == DataType::BFloat16);
+}
+
+/// Whether the node maps 16-bit floats to 16-bit floats, and means the same on wider ones.
+bool can_join_chain(const Node& node) {
+  const bool converts =
+      node.op_type.find("Cast") != std::string::npos || node.op_type.starts_with("Dequantize");
+  return is_half(node.output()) && std::ranges::any_of(node.inputs, is_half) && !converts && !node.custom &&
+         !node.op->has(kRandom) && !node.op->has(kTakesContainers);
+}
+
+/// Exporters cast to the type that a value already has, which is no reason to end a chain.
+bool is_idle_cast(const Node& node) {
+  return (node.is("Cast") || node.is("CastLike")) &&
+         node.inputs[0]->type.dtype == node.outputs[0]->type.dtype;
 }
 
 class Lowering {
@@ -47,27 +54,72 @@ class Lowering {
         changed |= lower_declined_nodes(*subgraph.graph, providers_, weights_);
       changed |= lower(*node);
     }
+    for (const auto& [rounded, wide] : unrounded_) {
+      if (rounded->is_used()) continue;
+      Graph::remove_node(rounded->producer);
+      Graph::remove_edge(rounded);
+    }
     return changed;
   }
 
  private:
-  bool is_accepted(const Node* node) const {
-    return std::ranges::any_of(providers_.priority(), [&](ProviderId id) {
-      return providers_.get(id).supports(*node).is_supported();
-    });
+  /// The provider that would get the node, or null.
+  const Provider* provider_of(const Node& node) const {
+    for (const ProviderId id : providers_.priority()) {
+      if (providers_.get(id).supports(node).is_supported()) return &providers_.get(id);
+    }
+    return nullptr;
+  }
+
+  /// Arithmetic whose result another node reads starts a chain, which goes on through all that it reaches.
+  bool is_in_chain(const Node& node) const {
+    if (!can_join_chain(node)) return false;
+    const bool is_arithmetic = node.op->has(kElementwise) || node.op_type.starts_with("Reduce");
+    return (is_arithmetic && !node.output()->uses.empty()) ||
+           std::ranges::any_of(node.inputs, [&](Edge* input) { return unrounded_.contains(input); });
+  }
+
+  void widen(Expansion& e, Widening wider) const {
+    const Node& node = e.node();
+    NodeSpec spec = spec_of(node);
+    for (std::size_t i = 0; i < spec.inputs.size(); ++i) {
+      const Term input = e.input(i);
+      if (!input) continue;
+      const auto wide = can_join_chain(node) ? unrounded_.find(input.edge()) : unrounded_.end();
+      spec.inputs[i] = wide != unrounded_.end() ? wide->second : input.cast(wider(input.dtype())).edge();
+    }
+    const std::vector<Term> results = e.add(std::move(spec), node.outputs.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (e.has_output(i)) e.set_output(results[i].cast(node.outputs[i]->type.dtype), i);
+    }
   }
 
   bool lower(Node& node) {
-    if (!node.is_understood() || !node.subgraphs.empty() || is_accepted(&node)) return false;
+    if (!node.is_understood() || !node.subgraphs.empty()) return false;
+    if (is_idle_cast(node) && unrounded_.contains(node.inputs[0])) {
+      replace(node, [](Expansion& e) { e.set_output(e.input(0)); });
+      return true;
+    }
+    const Provider* provider = provider_of(node);
+    if (provider != nullptr && !(provider->computes_in_float32() && is_in_chain(node))) return false;
     for (const Widening wider : {to_arithmetic_type, to_word_type}) {
       const bool has_narrow_input = std::ranges::any_of(node.inputs, [&](const Edge* input) {
         return input != nullptr && wider(input->type.dtype) != input->type.dtype;
       });
       const auto expand = [&](Expansion& e) { widen(e, wider); };
-      if (has_narrow_input && succeeds(node, expand, true)) return replace(node, expand);
+      if (!has_narrow_input || !succeeds(node, expand, true)) continue;
+      const Expansion widened = replace(node, expand);
+      for (Edge* result : widened.outputs()) {
+        if (is_half(result) && result->producer->is("Cast"))
+          unrounded_.emplace(result, result->producer->inputs[0]);
+      }
+      return true;
     }
     const auto expand = [&](Expansion& e) { node.op->expand(e); };
-    return node.op->expand != nullptr && succeeds(node, expand, false) && replace(node, expand);
+    if (provider != nullptr || node.op->expand == nullptr || !succeeds(node, expand, false)) return false;
+    const Expansion expansion = replace(node, expand);
+    for (Node* added : expansion.added()) lower(*added);
+    return true;
   }
 
   bool succeeds(const Node& node, FunctionRef<void(Expansion&)> expand, bool must_be_accepted) const {
@@ -75,7 +127,7 @@ class Lowering {
     try {
       rehearse(node, expand, graph_, weights_, [&](const Expansion& e) {
         result = !must_be_accepted ||
-                 std::ranges::all_of(e.added(), [&](const Node* n) { return is_accepted(n); });
+                 std::ranges::all_of(e.added(), [&](const Node* n) { return provider_of(*n) != nullptr; });
       });
     } catch (const Undetermined&) {
       return false;
@@ -86,7 +138,8 @@ class Lowering {
     return result;
   }
 
-  bool replace(Node& node, FunctionRef<void(Expansion&)> expand) {
+  /// Of what it returns, only the outputs and the added nodes are still valid.
+  Expansion replace(Node& node, FunctionRef<void(Expansion&)> expand) {
     const std::vector<Edge*> inputs = node.inputs;
     const std::vector<Edge*> outputs = node.outputs;
     Expansion expansion(node, inputs, graph_, weights_);
@@ -97,13 +150,14 @@ class Lowering {
       graph_.replace_uses(outputs[i], expansion.outputs()[i]);
       Graph::remove_edge(outputs[i]);
     }
-    for (Node* added : expansion.added()) lower(*added);
-    return true;
+    return expansion;
   }
 
   Graph& graph_;
   const ProviderRegistry& providers_;
   const WeightResolver& weights_;
+  /// For the 16-bit result of a widened node, the float32 value that it is cast from.
+  std::unordered_map<Edge*, Edge*> unrounded_;
 };
 
 }  // namespace

@@ -47,6 +47,9 @@ class Provider {
   /// does not understand.
   virtual Support supports(const Node& node) const = 0;
 
+  /// Whether it computes 16-bit floats in float32, so that values between its nodes are best left that wide.
+  virtual bool computes_in_float32() const { return false; }
+
   /// Fuses and lays out the nodes of `context.provider`, subgraphs included, into nodes that it supports.
   virtual void optimize(Graph& /*graph*/, const PassContext& /*context*/) const {}
 

@@ -284,3 +284,25 @@ def test_a_float16_weight_is_widened_and_packed_once():
     data = model("g (float16[n,8] x) => (y) { y = MatMul(x, w) }", {"w": w})
     session = check(data, {"x": x}, [(x.astype("f") @ w.astype("f")).astype(np.float16)], tolerance=1e-3)
     assert op_types(session) == ["Cast", "Linear", "Cast"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("a = Add(x, big) y = Sub(a, big)", 1),
+        ("a = Add(x, big) t = Transpose(a) y = Sub(t, big)", 1),
+        ("a = Add(x, big) h = Cast<to=10>(a) y = Sub(h, big)", 1),
+        ("a = Add(x, big) f = Cast<to=1>(a) h = Cast<to=10>(f) y = Sub(h, big)", 0),
+        ("a = Add(x, big) same = Equal(a, big) y = Cast<to=10>(same)", 1),
+    ],
+)
+def test_float16_is_rounded_only_where_a_chain_of_arithmetic_ends(nodes, expected):
+    data = model(f"g (float16[1,1] x) => (y) {{ {nodes} }}", {"big": np.float16(4096)})
+    check(data, {"x": np.float16([[1]])}, [np.float16([[expected]])])
+
+
+def test_a_float16_layer_is_fused_like_a_float32_one():
+    weights = {"w": random(8, 8).astype("e"), "b": random(8).astype("e")}
+    data = model("g (float16[n,8] x) => (y) { p = MatMul(x, w) s = Add(p, b) y = Relu(s) }", weights)
+    session = check(data, {"x": random(3, 8).astype("e")}, tolerance=1e-3)
+    assert op_types(session) == ["Cast", "Linear", "Cast"]

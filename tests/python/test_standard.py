@@ -19,13 +19,16 @@ GROUPS = {"node": node_cases(), "simple": simple_cases(), "pytorch": pytorch_cas
 COUNTED = [case for cases in GROUPS.values() for case in cases if case.is_counted]
 
 
-def test_all_cases_are_found():
+def test_all_cases_are_found_and_few_fail():
     assert {name: len(cases) for name, cases in GROUPS.items()} == {
         "node": 2228,
         "simple": 23,
         "pytorch": 117,
     }
     assert {case.name for case in COUNTED} >= KNOWN_FAILURES
+    for cases in GROUPS.values():
+        counted = {case.name for case in cases if case.is_counted}
+        assert len(counted & KNOWN_FAILURES) <= 0.01 * len(counted)
 
 
 def check(case):

@@ -15,6 +15,7 @@ class CpuProvider final : public Provider {
   std::string_view name() const override { return "cpu"; }
   std::string_view display_name() const override { return "CPU"; }
   DeviceId device() const override { return {}; }
+  bool computes_in_float32() const override { return true; }
 
   Support supports(const Node& node) const override {
     if (node.custom) return {.decline_reason = custom_decline_reason(node)};
