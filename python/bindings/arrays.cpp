@@ -1,5 +1,7 @@
 #include "arrays.hpp"
 
+#include "ferrule/error.hpp"
+
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <fmt/core.h>
 #include <numpy/arrayobject.h>
@@ -54,6 +56,12 @@ Shape shape_of(PyArrayObject* array) {
 // With null `data`, NumPy allocates the elements.
 nb::object new_array(DataType type, std::span<const npy_intp> dims, const npy_intp* strides = nullptr,
                      void* data = nullptr, bool writable = true, nb::object owner = {}) {
+  // NumPy limits the other sizes of an empty array too.
+  npy_intp bytes = std::max<npy_intp>(static_cast<npy_intp>(bit_width(type) / 8), 1);
+  for (const npy_intp size : dims) {
+    if (size != 0 && __builtin_mul_overflow(bytes, size, &bytes))
+      throw Error(ErrorCode::OutOfMemory, "a result has sizes that are too large for a NumPy array");
+  }
   const int flags = data != nullptr && writable ? NPY_ARRAY_WRITEABLE : 0;
   nb::object array =
       steal_or_raise(PyArray_NewFromDescr(&PyArray_Type, new_descr(type), static_cast<int>(dims.size()),

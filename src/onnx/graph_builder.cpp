@@ -91,6 +91,18 @@ void set_default(Edge* input, const Weight& weight) {
   input->type.dtype = weight.dtype;
 }
 
+/// A user's operator would take a stand-in for the attribute's value.
+void require_plain_attributes(const NodeProto& node, const Site& site, std::string_view name) {
+  for (const AttributeProto& attribute : node.attributes) {
+    const AttributeProto* bound = bind(attribute, site).proto;
+    if (bound == nullptr || !bound->is_stand_in) continue;
+    fail(ErrorCode::Unsupported,
+         "node {} has the attribute {}, which is a type or a list of tensors or graphs. A custom operator "
+         "cannot take those.",
+         quote(name), quote(attribute.name));
+  }
+}
+
 class GraphBuilder {
  public:
   GraphBuilder(ModelContext& context, Frame& frame)
@@ -209,6 +221,7 @@ void GraphBuilder::add_node(const NodeProto& proto, const Body& body, std::strin
                 .name = std::move(name)};
   std::vector<Edge*> outputs = find_all(proto.outputs, body, proto, spec.name);
   if (auto custom = custom_operator_for(proto, body.site, spec.name)) {
+    require_plain_attributes(proto, body.site, spec.name);
     mark_custom(*add_operator(proto, body, std::move(spec), std::move(outputs)), std::move(custom));
   } else if (const FunctionProto* function = context_.functions.find(proto)) {
     inline_call(calls_.emplace_back(Call{*function, proto, body.site}), body, spec, outputs);

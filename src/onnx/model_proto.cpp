@@ -124,14 +124,16 @@ AttributeProto Parser::read_attribute(Bytes message, std::string_view owner, std
     case AttributeKind::StringList: return {name, Attribute(std::move(fields.strings))};
     case AttributeKind::Tensor: return {name, tensors_.read(fields.tensor, owner).weight};
     case AttributeKind::SparseTensor: return {name, tensors_.read_sparse(fields.sparse_tensor, owner).weight};
-    case AttributeKind::Type: return {name, Attribute(encode_type(read_attribute_type(fields.type, name)))};
+    case AttributeKind::Type:
+      return {name, Attribute(encode_type(read_attribute_type(fields.type, name))), true};
     case AttributeKind::Graph: {
       auto graph = std::make_unique<GraphProto>();
       read_graph(fields.graph, depth + 1, *graph);
       return {name, std::move(graph)};
     }
     default:
-      return {name, Attribute(fmt::format("<attribute of type {}>", static_cast<std::int64_t>(fields.kind)))};
+      return {name, Attribute(fmt::format("<attribute of type {}>", static_cast<std::int64_t>(fields.kind))),
+              true};
   }
 }
 

@@ -36,8 +36,11 @@ struct AttributeReference {
 
 struct AttributeProto {
   std::string_view name;
-  /// A tensor is a `Weight`. A kind that `Attribute` lacks is a string that names the kind.
+  /// A tensor is a `Weight`.
   std::variant<Attribute, Weight, std::unique_ptr<GraphProto>, AttributeReference> value;
+  /// Its kind is one that `Attribute` lacks. A type is then a list of codes, and any other a string that
+  /// names the kind.
+  bool is_stand_in = false;
 };
 
 struct NodeProto {

@@ -83,7 +83,7 @@ class AttentionExpansion {
   }
 
   Term head_count(std::string_view name, Input input) const {
-    if (!is_packed_ && !e_.attributes().has(name)) return size_of(input, 1);
+    if (!is_packed_ && e_.attributes().get_int(name, 0) == 0) return size_of(input, 1);
     const std::int64_t count = e_.attributes().required<std::int64_t>(name);
     e_.require(count > 0, "'{}' must be positive, not {}", name, count);
     return e_.ints({count});

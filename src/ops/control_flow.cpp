@@ -22,12 +22,14 @@ const Graph& branch(const ShapeContext& context, std::string_view name) {
 void if_rule(ShapeContext& context) {
   const Graph* first = &branch(context, "then_branch");
   const Graph* second = &branch(context, "else_branch");
+  const Error* fault = first_fault(*first);
   // A branch that always fails gives no values, so it has no say in their types.
-  if (first_fault(*first) != nullptr) first = second;
+  if (fault != nullptr) first = second;
   if (first_fault(*second) != nullptr) second = first;
   for (std::size_t i = 0; i < context.output_count(); ++i) {
     context.output(i) = either(first->outputs()[i]->type, second->outputs()[i]->type);
   }
+  if (fault != nullptr && first_fault(*second) != nullptr) throw *fault;
   require_type(context, "condition", 0, DataType::Bool);
 }
 
@@ -39,6 +41,10 @@ const Graph& body_of(const ShapeContext& context) {
 
 /// What holds for a body's result in every iteration: its symbols may stand for another size in each.
 TypeInfo in_any_iteration(const ShapeContext& context, const Edge* result) {
+  // The nodes that read it need a type, even if the body never runs.
+  if (result->type.dtype == DataType::Undefined) {
+    if (const Error* fault = first_fault(body_of(context))) throw *fault;
+  }
   context.require(result->type.kind == ValueKind::Tensor, "its body gives {}, where a tensor is needed",
                   result->type);
   TypeInfo type{.dtype = result->type.dtype, .dims = result->type.dims};

@@ -23,6 +23,10 @@ void roi_align_rule(ShapeContext& context) {
   const Attributes& attributes = context.attributes();
   const std::int64_t ratio = roi_align_params(context.node()).sampling_ratio;
   context.require(ratio >= 0, "'sampling_ratio' cannot be negative, but is {}", ratio);
+  // The work for each bin grows with its square, and models use 0 to 4.
+  constexpr std::int64_t kMaxRatio = 1024;
+  if (ratio > kMaxRatio)
+    fail(ErrorCode::Unsupported, "'sampling_ratio' is {}, and the limit is {}", ratio, kMaxRatio);
   require_type(context, "batch_indices", 2, DataType::Int64);
   set_pooled_dims(context, 4, attributes.get_int("output_height", 1), attributes.get_int("output_width", 1));
   const Dim indices = dims_in_layout(context, "batch_indices", 2, 1, "a list")[0];

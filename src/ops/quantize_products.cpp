@@ -64,11 +64,30 @@ Term requantize(Expansion& e, Term sums, Term left_scale, Term right_scale) {
   return (sums.cast(Float32) * factor).op("QuantizeLinear", {factor.scalar(1), y.zero});
 }
 
+/// [1] or [0], for a rank that only a run knows.
+Term is_vector(Expansion& e, Term term) {
+  return term.shape().shape().op("Equal", {e.ints({1})}).cast(Int64);
+}
+
+/// Where the other operand is a vector, the product lacks the axis that a scale would broadcast along.
+Term product_scale(Expansion& e, Term scale, Term other, std::int64_t axis) {
+  if (scale.type().has_rank(0) || (other.type().dims && other.rank() != 1)) return scale;
+  if (scale.type().dims && other.type().dims) return scale.squeeze({axis});
+  const Term drops = is_vector(e, other);
+  const Term end = axis == -1 ? drops * -(kMaxRank + 1.0) + double{kMaxRank} : drops * -1 - 1;
+  return scale.reshape_to(
+      {scale.shape().op("Slice", {e.ints({0}), end}), axis == -1 ? e.ints({}) : scale.shape(-1)});
+}
+
 /// Shapes the parameters of a matrix so that they broadcast along `depth_axis`, which is -1 or -2.
-Operand align_matrix(const Expansion& e, const Operand& x, std::int64_t depth_axis) {
+Operand align_matrix(Expansion& e, const Operand& x, std::int64_t depth_axis) {
   return x.aligned([&](Term term) {
-    if (term.rank() == 0 || is_one_value(term) || x.values.type().has_rank(1))
-      return as_scalar(e, term, x.name);
+    if (!term.type().dims && !x.values.type().has_rank(1)) {
+      if (depth_axis == -2) return term;
+      const Term is_column = is_vector(e, term) * term.op("Size").op("Greater", {e.ints({1})}).cast(Int64);
+      return term.reshape_to({term.shape(), e.ints({1}).op("Tile", {is_column})});
+    }
+    if (x.values.type().has_rank(1) || is_one_value(term)) return as_scalar(e, term, x.name);
     // A vector has one value for each row or column.
     const Term result = term.rank() == 1 ? term.unsqueeze({depth_axis}) : term;
     const Dims& dims = result.dims();
@@ -105,32 +124,28 @@ void expand_qlinear_matmul(Expansion& e) {
   }
   const Operand a = align_matrix(e, scaled_operand(e, "a", 0), -1);
   const Operand b = align_matrix(e, scaled_operand(e, "b", 3), -2);
-  // Where the other operand is a vector, the product lacks the axis that a scale would broadcast along.
-  const auto product_scale = [](Term scale, Term other, std::int64_t axis) {
-    return scale.rank() > 0 && other.rank() == 1 ? scale.squeeze({axis}) : scale;
-  };
-  e.set_output(requantize(e, multiply_matrices(a, b), product_scale(a.scale, b.values, -1),
-                          product_scale(b.scale, a.values, -2)));
+  e.set_output(requantize(e, multiply_matrices(a, b), product_scale(e, a.scale, b.values, -1),
+                          product_scale(e, b.scale, a.values, -2)));
 }
 
-/// Shapes one value, or one for each filter of `w`, to be followed by `trailing` axes.
-Term per_filter(const Expansion& e, Term term, Term w, std::int64_t trailing) {
-  if (term.rank() == 0) return term;
-  e.require(term.rank() == 1 && (may_equal(term.dims()[0], 1) || may_equal(term.dims()[0], w.dims()[0])),
-            "a scale, zero point or bias of the shape {} does not suit {} filters", term.dims(), w.dims()[0]);
-  Ints axes;
-  for (std::int64_t axis = 1; axis <= trailing; ++axis) axes.push_back(axis);
-  return term.unsqueeze(axes);
+/// Shapes one value, or one for each filter of `w`, to be followed by as many axes as `w` has from `first`
+/// on.
+Term per_filter(Expansion& e, Term term, Term w, std::int64_t first) {
+  if (term.type().has_rank(0)) return term;
+  if (term.type().dims && w.type().dims) {
+    e.require(w.rank() >= 3, "the weights need at least three dimensions");
+    e.require(term.rank() == 1 && (may_equal(term.dims()[0], 1) || may_equal(term.dims()[0], w.dims()[0])),
+              "a scale, zero point or bias of the shape {} does not suit {} filters", term.dims(),
+              w.dims()[0]);
+  }
+  return term.reshape_to({e.ints({-1}), w.shape(first) * 0 + 1});
 }
 
-Term convolve(const Expansion& e, Operand x, Operand w) {
+Term convolve(Expansion& e, Operand x, Operand w) {
   require_bytes(x);
   require_bytes(w);
   if (x.zero) x.zero = as_scalar(e, x.zero, x.name);
-  if (w.zero && !w.zero.type().has_rank(0)) {
-    e.require(w.values.rank() >= 3, "the weights need at least three dimensions");
-    w.zero = per_filter(e, w.zero, w.values, w.values.rank() - 1);
-  }
+  if (w.zero) w.zero = per_filter(e, w.zero, w.values, 1);
   // The sums are exact in float64. On the way through int64 they wrap, as they would in 32 bits.
   return x.centered(Float64).op("Conv", {w.centered(Float64)}, e.attributes()).cast(Int64).cast(Int32);
 }
@@ -145,12 +160,11 @@ void expand_qlinear_conv(Expansion& e) {
   const Operand w = scaled_operand(e, "w", 3);
   require_one_of("y_zero_point", e.input(7).dtype(), {Int8, UInt8});
   Term sums = convolve(e, x, w);
-  const std::int64_t spatial = w.values.rank() - 2;
   if (const Term bias = e.input(8)) {
     require_one_of("B", bias.dtype(), {Int32});
-    sums = sums + per_filter(e, bias, w.values, spatial);
+    sums = sums + per_filter(e, bias, w.values, 2);
   }
-  e.set_output(requantize(e, sums, as_scalar(e, x.scale, x.name), per_filter(e, w.scale, w.values, spatial)));
+  e.set_output(requantize(e, sums, as_scalar(e, x.scale, x.name), per_filter(e, w.scale, w.values, 2)));
 }
 
 }  // namespace

@@ -72,6 +72,7 @@ std::vector<RecurrentDirection> read_directions(const Attributes& attributes) {
 
 void read_activations(const Attributes& attributes, const Strings& defaults, RecurrentParams& params) {
   const Strings* given = attributes.find<Strings>("activations");
+  if (given != nullptr && given->empty()) given = nullptr;
   const std::size_t needed = defaults.size() * params.directions.size();
   // The standard's default for RNN names two, whatever the direction.
   if (given != nullptr && given->size() != needed && !(params.cell == CellKind::Rnn && given->size() == 2))

@@ -21,6 +21,8 @@ std::shared_ptr<const Pass> simplify_movement();
 /// last.
 std::shared_ptr<const Pass> transposes_to_views();
 
+/// Looks rows up in a narrow table and widens only those, so that the table stays narrow.
+std::shared_ptr<const Pass> gather_before_widening();
 /// Folds the casts and dequantizations of weights that simplifying leaves, so that kernels can pack them
 /// once.
 std::shared_ptr<const Pass> widen_weights();

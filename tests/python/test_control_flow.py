@@ -230,3 +230,16 @@ def test_an_empty_optional(kind):
 def test_a_tensor_operator_refuses_a_sequence():
     with pytest.raises(ferrule.Error, match=r"sequence<float32\[2\]>.*only tensors"):
         ferrule.Session(model("g (seq(float[2]) s) => (y) { y = Relu(s) }"))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "v = If(c) <then_branch = t () => (a) { a = Identity() }, "
+        "else_branch = e () => (b) { b = Identity() }>",
+        'v = Loop("", c) <body = l (int64 i, bool d) => (bool d, a) { a = Identity() }>',
+    ],
+)
+def test_a_subgraph_that_leaves_a_result_without_a_type_is_refused(node):
+    with pytest.raises(ferrule.Error, match="Identity"):
+        ferrule.Session(model(f"g (bool c) => (y) {{ {node} y = Relu(v) }}"))

@@ -251,6 +251,7 @@ def test_an_exception_is_the_cause_of_the_error(part, code):
     [
         ("s = SequenceConstruct(x) y = my.Op(s)", "takes only tensors"),
         ("y = my.Op<body = b () => (a) { a = Neg(x) }>(x)", "'body', which is a graph"),
+        ("y = my.Op<t: type_proto = float[2]>(x)", "'t', which is a type"),
         ("a = my.Other(x) y = my.Op(a)", "my::Other is not implemented"),
     ],
 )

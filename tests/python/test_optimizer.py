@@ -306,3 +306,18 @@ def test_a_float16_layer_is_fused_like_a_float32_one():
     data = model("g (float16[n,8] x) => (y) { p = MatMul(x, w) s = Add(p, b) y = Relu(s) }", weights)
     session = check(data, {"x": random(3, 8).astype("e")}, tolerance=1e-3)
     assert op_types(session) == ["Cast", "Linear", "Cast"]
+
+
+@pytest.mark.parametrize(
+    ("widen", "outputs", "expected"),
+    [
+        ("DequantizeLinear(table, half)", "y", ["Gather", "DequantizeLinear"]),
+        ("Cast<to=1>(table)", "y", ["Gather", "Cast"]),
+        ("DequantizeLinear(table, v1)", "y", ["Gather"]),
+        ("Cast<to=1>(table)", "y, t", ["Gather", "Identity"]),
+    ],
+)
+def test_a_narrow_table_stays_narrow(widen, outputs, expected):
+    weights = WEIGHTS | {"table": (random(20, 8) * 30).astype(np.int8)}
+    data = model(f"g (int64[n] i) => ({outputs}) {{ t = {widen} y = Gather(t, i) }}", weights)
+    assert op_types(check(data, {"i": np.int64([3, -1])})) == expected

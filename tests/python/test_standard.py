@@ -1,5 +1,7 @@
 """The onnx package's backend cases, at their own tolerances."""
 
+import copy
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -44,3 +46,13 @@ def test_case(case, request):
     # A case with random results may pass once by chance.
     for _ in range(10 if case.name in KNOWN_FAILURES else 1):
         check(case)
+
+
+def test_no_operator_needs_declared_shapes():
+    for case in GROUPS["node"]:
+        if case.is_counted and case.name not in KNOWN_FAILURES and "expanded" not in case.name:
+            model = copy.deepcopy(case.model)
+            for value in model.graph.input:
+                if value.type.HasField("tensor_type"):
+                    value.type.tensor_type.ClearField("shape")
+            check(replace(case, model=model))
