@@ -147,8 +147,9 @@ void read_strings(PyObject* const* items, std::span<std::string> strings) {
     if (PyBytes_Check(item.ptr())) {
       text.assign(PyBytes_AS_STRING(item.ptr()), PyBytes_GET_SIZE(item.ptr()));
     } else if (!nb::try_cast(item, text)) {
-      throw Unconvertible(fmt::format("holds a '{}' object. Pass an array of numbers or of valid strings.",
-                                      class_name(item)));
+      throw Unconvertible(fmt::format(
+          "holds a '{}' object at flat index {}. Pass only valid strings, or an array of a numeric type.",
+          class_name(item), &text - strings.data()));
     }
   }
 }

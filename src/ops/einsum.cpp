@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numeric>
 
 #include "ir/shape_context.hpp"
 #include "ops/expansion.hpp"
@@ -129,6 +130,12 @@ Operand join(Expansion& e, const Operand& a, const Operand& b, const Labels& wan
   const Labels batch = within(shared, wanted);
   const Labels rows = without(a.labels, shared);
   const Labels columns = without(b.labels, shared);
+  // A batch of dot products would use one lane of a matrix product's tile.
+  if (rows.empty() && columns.empty()) {
+    Ints axes(summed.size());
+    std::iota(axes.begin(), axes.end(), std::ssize(batch));
+    return {(a.aligned(batch + summed) * b.aligned(batch + summed)).reduce("ReduceSum", axes, false), batch};
+  }
   const Term left = matrices(e, stretched(e, a, b, summed), batch, rows, summed);
   const Term product = left.op("MatMul", {matrices(e, stretched(e, b, a, summed), batch, summed, columns)});
   if (rows.size() == 1 && columns.size() == 1) return {product, batch + rows + columns};

@@ -64,6 +64,13 @@ void length_rule(ShapeContext& context) {
   input_of_kind(context, 0, ValueKind::Sequence);
 }
 
+/// Nothing if only a run can tell.
+std::optional<bool> is_scalar_one(const TypeInfo& split) {
+  if (split.dims && !split.dims->empty()) return false;
+  if (!split.contents || !split.contents->front().is_constant()) return std::nullopt;
+  return split.contents->front().is(1);
+}
+
 void split_rule(ShapeContext& context) {
   TypeInfo item = input_of_kind(context, 0, ValueKind::Tensor);
   if (context.has_input(1)) input_of_kind(context, 1, ValueKind::Tensor);
@@ -71,8 +78,11 @@ void split_rule(ShapeContext& context) {
   if (item.dims) {
     const std::size_t axis = ShapeContext::axis(context.attributes().get_int("axis", 0), item.dims->size());
     (*item.dims)[axis] = context.has_input(1) ? Dim::unknown() : 1;
-    if (!context.has_input(1) && !context.attributes().get_flag("keepdims", true))
-      item.dims->erase(item.dims->begin() + static_cast<std::ptrdiff_t>(axis));
+    if (!context.attributes().get_flag("keepdims", true)) {
+      const std::optional<bool> drops = context.has_input(1) ? is_scalar_one(context.input(1)) : true;
+      if (drops == true) item.dims->erase(item.dims->begin() + static_cast<std::ptrdiff_t>(axis));
+      if (!drops) item.dims.reset();
+    }
   }
   context.output() = sequence_of(std::move(item));
 }

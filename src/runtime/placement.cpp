@@ -20,9 +20,13 @@ using Refusals = std::map<std::string, std::vector<std::string>>;
         nodes.size() > shown.size() ? fmt::format(" and {} more", nodes.size() - shown.size()) : "";
     lines += fmt::format("  {} ({}{})\n", reasons, fmt::join(shown, ", "), rest);
   }
+  if (lines.find("com.microsoft::Q") != std::string::npos ||
+      lines.find("com.microsoft::DynamicQuantize") != std::string::npos)
+    lines +=
+        "ONNX Runtime's quantizer writes only standard operators with quantize_static and QuantFormat.QDQ.\n";
   fail(ErrorCode::Unsupported,
        "{} of the model's nodes cannot run:\n{}Export the model without them, or supply them with "
-       "the option custom_operators. ferrule.operators() lists what runs.",
+       "the option custom_operators in Python or C++, under exactly these names.",
        total, lines);
 }
 

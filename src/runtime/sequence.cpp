@@ -76,11 +76,13 @@ Ints part_sizes(const Tensor& split, std::int64_t total) {
 void run_split(const KernelContext& context) {
   const Tensor& x = context.input(0);
   const std::size_t axis = ShapeContext::axis(context.attributes().get_int("axis", 0), x.shape().rank());
-  const bool keeps_axis = context.has_input(1) || context.attributes().get_flag("keepdims", true);
+  const Tensor split = context.has_input(1) ? context.input(1) : Tensor::from(Ints{1}, {});
+  // The standard ignores keepdims beside a split, but PyTorch writes unbind with keepdims=0 and a split of 1.
+  const bool keeps_axis =
+      context.attributes().get_flag("keepdims", true) || split.shape().rank() > 0 || to_int64s(split)[0] != 1;
   std::vector<Value> parts;
   std::int64_t first = 0;
-  for (const std::int64_t size :
-       part_sizes(context.has_input(1) ? context.input(1) : Tensor::from(Ints{1}, {}), x.shape()[axis])) {
+  for (const std::int64_t size : part_sizes(split, x.shape()[axis])) {
     parts.emplace_back(keeps_axis ? slice(x, axis, first, size) : pick(x, axis, first));
     first += size;
   }

@@ -86,8 +86,14 @@ bool fits(const Value& value, const ValueType& declared) {
     return tensor.dtype() == declared.dtype && (!declared.shape || fits(tensor.shape(), *declared.shape));
   }
   if (value.kind() == ValueKind::Map && value.keys().dtype() != declared.dtype) return false;
-  return declared.item.empty() ||
-         std::ranges::all_of(value.items(), [&](const Value& item) { return fits(item, declared.item[0]); });
+  if (declared.item.empty()) return true;
+  const ValueType& wanted = declared.item[0];
+  return std::ranges::all_of(value.items(), [&](const Value& item) {
+    // Exporters declare a map's numbers with the shape [1].
+    const bool is_number =
+        value.kind() == ValueKind::Map && item.is_tensor() && item.tensor().shape().rank() == 0;
+    return fits(item, wanted) || (is_number && fits(item.tensor().reshaped({1}), wanted));
+  });
 }
 
 std::string shape_advice(const Shape& shape, std::span<const Dimension> declared) {
@@ -140,8 +146,9 @@ std::string override_notes(const Shape& shape, const ValueType& declared) {
          has_default ? "Leave it out to use its default" : "Give it a value of that type");
   }
   if (!value.is_tensor() || declared.kind != ValueKind::Tensor) {
-    fail(ErrorCode::InvalidArgument, "input {} is {}, {}.", quote(declared.name),
-         describe_misfit(value, declared), takes);
+    fail(ErrorCode::InvalidArgument, "input {} is {}, {}.{}", quote(declared.name),
+         describe_misfit(value, declared), takes,
+         value.is_tensor() && declared.kind == ValueKind::Sequence ? "\nGive a list of tensors." : "");
   }
   const Tensor& tensor = value.tensor();
   std::vector<std::string> steps;

@@ -243,3 +243,16 @@ def test_a_tensor_operator_refuses_a_sequence():
 def test_a_subgraph_that_leaves_a_result_without_a_type_is_refused(node):
     with pytest.raises(ferrule.Error, match="Identity"):
         ferrule.Session(model(f"g (bool c) => (y) {{ {node} y = Relu(v) }}"))
+
+
+@pytest.mark.parametrize(
+    ("split", "given", "shape"),
+    [("one", 1, (6,)), ("given", 1, (6,)), ("given", 2, (2, 3)), ("ones", 1, (2, 3))],
+)
+def test_pytorchs_unbind_drops_the_axis(split, given, shape):
+    data = model(
+        f"""g (float[2,3] x, int64 given) => (y) <int64 one = {{1}}, int64[2] ones = {{1, 1}}> {{
+            parts = SplitToSequence<keepdims=0>(x, {split}) y = ConcatFromSequence<axis=0>(parts)
+        }}"""
+    )
+    check(data, {"x": random(2, 3), "given": np.array(given)}, [random(2, 3).reshape(shape)])

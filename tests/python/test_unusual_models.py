@@ -1,10 +1,11 @@
 """Valid models that exporters seldom write, and sizes that nothing can hold."""
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import ferrule
-from graphs import check, model, random
+from graphs import check, model, op_types, random
 
 
 def quantized(*shape):
@@ -59,3 +60,23 @@ def test_an_empty_result_whose_other_sizes_are_too_large_for_numpy():
     data = model("g (int64[3] s) => (y) { y = ConstantOfShape(s) }")
     with pytest.raises(ferrule.Error, match="too large"):
         ferrule.Session(data).run({"s": np.int64([0, 2**31, 2**31])})
+
+
+def test_a_map_whose_numbers_are_declared_as_vectors():
+    text = """<ir_version: 10, opset_import: ["ai.onnx.ml": 1]> g (map(string, float[1]) x) => (y) {
+        y = ai.onnx.ml.DictVectorizer<string_vocabulary=["a", "b"]>(x)
+    }"""
+    check(onnx.parser.parse_model(text).SerializeToString(), {"x": {"b": 3.0}}, [np.float32([[0, 3]])])
+
+
+def test_a_batch_of_dot_products_is_no_matrix_product():
+    data = model('g (float[n,8] a, float[n,8] b) => (y) { y = Einsum<equation="bd,bd->b">(a, b) }')
+    assert op_types(check(data, {"a": random(5, 8), "b": random(5, 8, seed=1)})) == ["Mul", "ReduceSum"]
+
+
+def test_the_refusal_of_orts_quantized_operators_names_the_format_that_runs():
+    text = """<ir_version: 10, opset_import: ["com.microsoft": 1]> g (uint8[1] x) => (y) {
+        y = com.microsoft.QLinearAdd(x)
+    }"""
+    with pytest.raises(ferrule.Error, match=r"QuantFormat\.QDQ"):
+        ferrule.Session(onnx.parser.parse_model(text).SerializeToString())
