@@ -30,7 +30,7 @@ $(BUILD)/build.ninja: | setup
 	$(CONFIGURE) -B $(BUILD) $(CMAKE_FLAGS)
 
 build: $(BUILD)/build.ninja
-	cmake --build $(BUILD) -j $(JOBS) --target ferrule_python ferrule_cli
+	cmake --build $(BUILD) -j $(JOBS) --target ferrule_python ferrule_cli ferrule_modules
 
 # The build folder may be older than the packages, so CMake is made to look again.
 image-codecs: build

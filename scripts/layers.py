@@ -15,6 +15,10 @@ ARROWS = {
     "image_codecs": [],
     "providers/cpu/simd": ["base"],
     "providers/cpu": ["providers/cpu/simd", "runtime", "passes", "onnx", "image_codecs"],
+    "providers/cuda/seam": [],
+    "providers/cuda": ["providers/cuda/seam", "runtime", "passes", "onnx"],
+    "providers/openvino": ["runtime", "passes", "onnx"],
+    "providers/ort": ["runtime", "passes", "onnx"],
     "session": ["providers/cpu"],
     "cli": [],
 }
@@ -24,6 +28,7 @@ CONFINED = {
     "protozero": "src/onnx",
     "nanobind": "python",
     "CLI": "src/cli",
+    "openvino": "src/providers/openvino",
     "opencv2": "src/image_codecs",
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

@@ -15,16 +15,32 @@
 #include <variant>
 #include <vector>
 
+#include "ferrule/device.hpp"
 #include "ferrule/extend/operator.hpp"
 
 namespace ferrule {
+
+using ProviderSettings = std::map<std::string, std::string>;
+
+/// Any other provider or plugin of an installed ONNX Runtime, apart from CUDA and TensorRT.
+struct Custom {
+  /// For reports and events.
+  std::string name{};
+  /// As ONNX Runtime names it, such as "XnnpackExecutionProvider".
+  std::string provider{};
+  ProviderSettings options{};
+  /// The device that it really runs on.
+  DeviceId device{};
+};
 
 /// Names a provider, in any case.
 struct ProviderChoice {
   ProviderChoice(std::string provider) : name(std::move(provider)) {}
   ProviderChoice(const char* provider) : name(provider) {}
+  ProviderChoice(Custom provider) : name(provider.name), custom(std::move(provider)) {}
 
   std::string name;
+  std::optional<Custom> custom;
 };
 
 /// Runs everything on one provider. It is an error if that cannot start or declines a node.
@@ -48,9 +64,55 @@ using ProviderSelection = std::variant<Require, Auto>;
 /// The selection of a session whose options name none.
 ProviderSelection default_providers();
 
+/// A node goes to the first provider that accepts it.
+struct ByPriority {};
+/// Every node runs on the CPU.
+struct CpuOnly {};
+/// A node goes to a GPU that accepts it if its output is at least this large, or of unknown size, and
+/// otherwise to the CPU.
+struct BySize {
+  std::uint64_t gpu_threshold_bytes = 65536;
+};
+/// The listed operators go to their providers, which must accept them, and the others to the CPU.
+struct Manual {
+  std::map<std::string, std::string> providers{};
+};
+
+/// How nodes are shared among the selected providers.
+using PlacementPolicy = std::variant<ByPriority, CpuOnly, BySize, Manual>;
+
 struct CpuOptions {
   /// The widest instruction set that kernels may use: "best", "avx512", "avx2", "neon" or "portable".
   std::string max_isa = "best";
+  /// Of products: "f32", or "bf16" where the provider has kernels for it.
+  std::string precision = "f32";
+};
+
+struct CudaOptions {
+  std::int32_t device_id = 0;
+  /// Lets float32 products and convolutions round their inputs to 10 bits of fraction, for the tensor cores.
+  bool tf32 = true;
+  /// Lets runs be replayed from a CUDA graph; `Session::cuda_graph` says whether they are.
+  bool cuda_graph = true;
+};
+
+struct TensorRtOptions {
+  std::int32_t device_id = 0;
+  /// The inner precision only: inputs and outputs keep their types.
+  bool fp16 = false;
+  /// NVIDIA_TF32_OVERRIDE must be unset for true, and 0 for false.
+  bool tf32 = true;
+  bool cuda_graph = true;
+  std::int64_t workspace_bytes = std::int64_t{4} << 30U;
+  /// From 0 to 5.
+  std::int32_t builder_optimization_level = 3;
+  /// -1 lets TensorRT choose.
+  std::int32_t auxiliary_streams = -1;
+  bool sparsity = true;
+  /// Such as "images:1x3x640x640,mask:1x640"; all three or none.
+  std::optional<std::string> min_shapes{};
+  std::optional<std::string> opt_shapes{};
+  std::optional<std::string> max_shapes{};
 };
 
 struct Options {
@@ -69,6 +131,15 @@ struct Options {
   CpuOptions cpu{};
   /// Your own operators, which run on the CPU. One with the name of a built-in operator takes its place.
   std::vector<CustomOperator> custom_operators{};
+  PlacementPolicy placement = ByPriority{};
+  /// Lets independent nodes run at once, on `inter_threads` threads; 0 picks as for `intra_threads`.
+  bool parallel_execution = false;
+  std::int32_t inter_threads = 1;
+  /// A provider's options neither select it nor are checked until it starts.
+  CudaOptions cuda{};
+  TensorRtOptions tensorrt{};
+  /// By provider, for those that have no struct above.
+  std::map<std::string, ProviderSettings> provider_options{};
 
   /// `Require("cpu")`, with all else at its default.
   static Options cpu_only() { return {.providers = Require{"cpu"}}; }
@@ -92,6 +163,8 @@ struct StepEvent {
   std::chrono::steady_clock::duration duration{};
   /// Twice the multiply-adds in the definition of its matrix products and convolutions.
   double flops = 0;
+  /// What a transfer between devices copied.
+  std::size_t bytes = 0;
 };
 
 struct RunOptions {
@@ -102,6 +175,8 @@ struct RunOptions {
   std::optional<std::chrono::steady_clock::time_point> deadline{};
   /// Called on the running thread after each step that computes something.
   std::function<void(const StepEvent&)> on_step{};
+  /// Where `Session::run` leaves the tensors that it returns: the host, or a device that the session runs on.
+  DeviceId output_device{};
 };
 
 }  // namespace ferrule

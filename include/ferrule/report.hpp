@@ -30,6 +30,13 @@ struct FallbackEvent {
   std::string error;
 };
 
+/// Whether a session replays its runs from a CUDA graph.
+struct CudaGraphStatus {
+  bool in_use = false;
+  /// Why not.
+  std::string reason{};
+};
+
 /// One step of the program that a session runs, after fusion.
 struct StepInfo {
   std::string name;

@@ -47,16 +47,19 @@ class Session {
   std::vector<NodePlacement> placement() const;
   std::vector<StepInfo> steps() const;
   std::vector<FallbackEvent> fallback_events() const;
+  CudaGraphStatus cuda_graph() const;
 
   /// Stops the recording that the `profiling` option began, writes it as a Chrome trace and returns its path.
   std::filesystem::path end_profiling() const;
 
  private:
+  friend class PreparedRun;
+
   std::shared_ptr<detail::SessionState> state_;
 };
 
-/// Buffers for repeated runs at fixed shapes. Inputs start as zeros and keep their values between runs. It
-/// keeps its session alive, and serves one thread at a time.
+/// Host buffers for repeated runs at fixed shapes, pinned for a GPU. Inputs start as zeros and keep their
+/// values between runs. It keeps its session alive, and serves one thread at a time.
 class PreparedRun {
  public:
   NamedValues& inputs() { return inputs_; }

@@ -1,5 +1,7 @@
 #include "ops/operators.hpp"
 
+#include "ops/transfer.hpp"
+
 namespace ferrule::detail {
 
 const OperatorTable& builtin_operators() {
@@ -29,6 +31,7 @@ const OperatorTable& builtin_operators() {
     add_sequence_operators(table);
     add_signal_operators(table);
     add_text_operators(table);
+    add_transfer_operator(table);
     add_transformer_operators(table);
     add_view_operators(table);
     return table;

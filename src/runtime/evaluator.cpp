@@ -27,7 +27,7 @@ std::optional<std::vector<Tensor>> ProviderEvaluator::evaluate(const Node& node)
   try {
     std::vector<StepInfo> report;
     const auto program = build_program(std::move(graph), providers_, weights_, report);
-    Executor(*program, Threads()).run({}, outputs, {});
+    Executor(*program, {Threads()}).run({}, outputs, {});
   } catch (const Error&) {
     return std::nullopt;
   }

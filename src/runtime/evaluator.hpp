@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runtime/provider_registry.hpp"
+#include "runtime/provider_set.hpp"
 
 namespace ferrule::detail {
 
@@ -15,7 +15,7 @@ class ProviderEvaluator final : public Evaluator {
   std::optional<std::vector<Tensor>> evaluate(const Node& node) const override;
 
  private:
-  ProviderRegistry providers_;
+  ProviderSet providers_;
   ProviderId provider_;
   const WeightResolver& weights_;
 };

@@ -6,6 +6,7 @@
 #include "base/tensor_access.hpp"
 #include "ir/operator.hpp"
 #include "ops/infer.hpp"
+#include "ops/transfer.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -24,6 +25,23 @@ bool has_type(const Tensor& tensor, DataType type, const Shape& shape) {
   return tensor.dtype() == type && tensor.shape() == shape;
 }
 
+/// Makes `bound` view the elements of `given`, without their owner.
+void point_at(Tensor& bound, const Tensor& given) {
+  if (bound.device() != given.device()) bound = placeholder_on(given.device());
+  if (!has_type(bound, given.dtype(), given.shape()))
+    TensorAccess::set_type(bound, given.dtype(), given.shape());
+  TensorAccess::set_data(bound, given.bytes());
+}
+
+bool wait_quietly(Device& device) {
+  try {
+    device.synchronize();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void check_not_stopped(const RunOptions& options) {
   if (options.cancellation && options.cancellation->is_cancelled())
     fail(ErrorCode::Cancelled, "the run was cancelled");
@@ -34,15 +52,18 @@ void check_not_stopped(const RunOptions& options) {
 
 }  // namespace
 
-Executor::Executor(const Program& program, Threads share)
+Executor::Executor(const Program& program, const ExecutorOptions& options)
     : program_(program),
       values_(program.slots.size()),
       segments_(program.segments.size()),
       workspace_(program),
       staging_(program.outputs.size()) {
-  threads = share;
+  threads = options.threads;
+  if (options.on_replay_failure) replayer_.emplace(program, options.on_replay_failure);
+  for (const Memory& memory : program.memories) scratch_blocks_.emplace_back(memory);
   for (std::size_t slot = 0; slot < values_.size(); ++slot) {
     const Slot& source = program.slots[slot];
+    if (source.memory != kHostMemory) values_[slot] = placeholder_on(program.memories[source.memory].id());
     if (source.storage == Storage::Constant && source.constant) values_[slot] = *source.constant;
   }
   for (const Step& step : program.steps) {
@@ -64,12 +85,20 @@ Executor::~Executor() = default;
 
 void Executor::run(std::span<const Value* const> inputs, std::span<Value* const> outputs,
                    const RunOptions& options) {
+  await_caller(inputs);
+  run_to(memory_of(options.output_device), inputs, outputs, options);
+}
+
+void Executor::run_to(MemoryId target, std::span<const Value* const> inputs, std::span<Value* const> outputs,
+                      const RunOptions& options) {
+  const Memory& memory = program_.memories[target];
   execute(inputs, options, [&](const Segment& segment) {
     for (const SlotId slot : segment.outputs) {
       Tensor& result = values_[slot].tensor();
-      if (Value* output = outputs[program_.slots[slot].index]) {
-        *output = Tensor::empty(result.dtype(), result.shape());
-        TensorAccess::set_data(result, output->tensor().bytes());
+      Value* output = outputs[program_.slots[slot].index];
+      if (output != nullptr && can_bind(slot, target)) {
+        *output = memory.allocate(result.dtype(), result.shape());
+        point_at(result, output->tensor());
       } else {
         stage_output(slot);
       }
@@ -77,8 +106,14 @@ void Executor::run(std::span<const Value* const> inputs, std::span<Value* const>
   });
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const SlotId slot = program_.outputs[i];
-    if (outputs[i] != nullptr && program_.slots[slot].storage == Storage::Dynamic)
+    if (outputs[i] == nullptr) continue;
+    if (values_[slot].is_tensor() && !can_bind(slot, target)) {
+      const Tensor& result = values_[slot].tensor();
+      *outputs[i] = memory.allocate(result.dtype(), result.shape());
+      copy_now(result, outputs[i]->tensor());
+    } else if (program_.slots[slot].storage == Storage::Dynamic) {
       *outputs[i] = values_[slot];
+    }
   }
   release_results();
 }
@@ -90,13 +125,19 @@ void Executor::run_into(std::span<const Value* const> inputs, std::span<const Va
       if (buffers[i] != nullptr) check(i, values_[program_.outputs[i]]);
     }
   };
-  const bool is_direct = program_.is_static() && !any_overlap(inputs, buffers);
+  await_caller(inputs);
+  await_caller(buffers);
+  bool is_direct = program_.is_static() && !any_overlap(inputs, buffers);
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i] != nullptr)
+      is_direct &= can_bind(program_.outputs[i], memory_of(buffers[i]->tensor().device()));
+  }
   execute(inputs, options, [&](const Segment& segment) {
     if (is_direct) check_all();
     for (const SlotId slot : segment.outputs) {
       const Value* buffer = buffers[program_.slots[slot].index];
       if (is_direct && buffer != nullptr) {
-        TensorAccess::set_data(values_[slot].tensor(), buffer->tensor().bytes());
+        point_at(values_[slot].tensor(), buffer->tensor());
       } else {
         stage_output(slot);
       }
@@ -107,7 +148,7 @@ void Executor::run_into(std::span<const Value* const> inputs, std::span<const Va
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     if (buffers[i] == nullptr) continue;
     Tensor buffer = buffers[i]->tensor();
-    copy_elements(values_[program_.outputs[i]].tensor(), buffer);
+    copy_now(values_[program_.outputs[i]].tensor(), buffer);
   }
   release_results();
 }
@@ -119,26 +160,34 @@ void Executor::run_subgraph(std::size_t index, std::span<const Value* const> inp
   check_not_stopped(*options_);
   if (nested.fault) throw *nested.fault;
   std::unique_ptr<Executor>& executor = steps_[current_step_].nested[index];
-  if (!executor) executor = std::make_unique<Executor>(*nested.program, threads);
-  executor->run(inputs, outputs, *options_);
+  if (!executor) executor = std::make_unique<Executor>(*nested.program, ExecutorOptions{threads});
+  executor->run_to(kHostMemory, inputs, outputs, *options_);
 }
 
 void Executor::execute(std::span<const Value* const> inputs, const RunOptions& options,
                        FunctionRef<void(const Segment&)> place_outputs) {
   options_ = &options;
-  bind_inputs(inputs);
-  for (std::size_t index = 0; index < segments_.size(); ++index) {
-    const Segment& segment = program_.segments[index];
-    if (is_stale(index)) reshape(index);
-    workspace_.bind(index, values_);
-    place_outputs(segment);
-    run_steps(segments_[index]);
-    for (const SlotId slot : segment.released) values_[slot] = {};
+  try {
+    bind_inputs(inputs);
+    for (std::size_t index = 0; index < segments_.size(); ++index) {
+      const Segment& segment = program_.segments[index];
+      if (is_stale(index)) reshape(index);
+      workspace_.bind(index, values_);
+      place_outputs(segment);
+      run_segment(segments_[index]);
+      for (const SlotId slot : segment.released) values_[slot] = {};
+    }
+  } catch (...) {
+    // Queued copies must not outlive the caller's memory. The first error is the one to report.
+    for (const Memory& memory : std::span(program_.memories).subspan(1)) wait_quietly(*memory.device);
+    throw;
   }
+  synchronize();
 }
 
 // A tensor is bound without its owner, so that the executor never keeps a caller's memory alive.
 void Executor::bind_inputs(std::span<const Value* const> inputs) {
+  downloaded_.clear();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const SlotId slot = program_.inputs[i];
     if (inputs[i] != nullptr && !inputs[i]->is_tensor()) {
@@ -146,10 +195,13 @@ void Executor::bind_inputs(std::span<const Value* const> inputs) {
       continue;
     }
     const Tensor& given = inputs[i] != nullptr ? inputs[i]->tensor() : program_.slots[slot].constant.value();
-    Tensor& bound = values_[slot].tensor();
-    if (!has_type(bound, given.dtype(), given.shape()))
-      TensorAccess::set_type(bound, given.dtype(), given.shape());
-    TensorAccess::set_data(bound, given.bytes());
+    if (can_bind(slot, memory_of(given.device()))) {
+      point_at(values_[slot].tensor(), given);
+    } else {
+      copy_now(given, downloaded_.emplace_back(Tensor::empty(given.dtype(), given.shape())));
+      normalize_bools(downloaded_.back());
+      point_at(values_[slot].tensor(), downloaded_.back());
+    }
   }
 }
 
@@ -158,7 +210,7 @@ void Executor::stage_output(SlotId slot) {
   Tensor& staged = staging_[program_.slots[slot].index];
   if (!has_type(staged, result.dtype(), result.shape()))
     staged = Tensor::empty(result.dtype(), result.shape());
-  TensorAccess::set_data(result, staged.bytes());
+  point_at(result, staged);
 }
 
 void Executor::release_results() {
@@ -168,6 +220,42 @@ void Executor::release_results() {
   for (const SlotId slot : program_.inputs) {
     if (!values_[slot].is_tensor()) values_[slot] = {};
   }
+}
+
+MemoryId Executor::memory_of(DeviceId device) const {
+  if (device.type.is_host_accessible()) return kHostMemory;
+  const auto found = std::ranges::find(program_.memories, device, &Memory::id);
+  if (found == program_.memories.end())
+    fail(ErrorCode::InvalidArgument, "no step of the session runs on {}", device);
+  return static_cast<MemoryId>(found - program_.memories.begin());
+}
+
+bool Executor::can_bind(SlotId slot, MemoryId memory) const {
+  return memory == kHostMemory || memory == program_.slots[slot].caller_memory;
+}
+
+void Executor::await_caller(std::span<const Value* const> values) const {
+  for (const Memory& memory : std::span(program_.memories).subspan(1)) {
+    const auto is_there = [&](const Value* value) {
+      return value != nullptr && value->is_tensor() && value->tensor().device() == memory.id();
+    };
+    if (std::ranges::any_of(values, is_there))
+      memory.with_device([](Device& device) { device.await_caller(); });
+  }
+}
+
+void Executor::copy_now(const Tensor& from, Tensor& to) const {
+  const MemoryId memory = std::max(memory_of(from.device()), memory_of(to.device()));
+  if (memory == kHostMemory) return copy_elements(from, to);
+  program_.memories[memory].with_device([&](Device& device) {
+    enqueue_copy(device, from, to);
+    device.synchronize();
+  });
+}
+
+void Executor::synchronize() const {
+  for (const Memory& memory : std::span(program_.memories).subspan(1))
+    memory.with_device([](Device& device) { device.synchronize(); });
 }
 
 bool Executor::is_stale(std::size_t segment) const {
@@ -188,6 +276,7 @@ void Executor::reshape(std::size_t segment) {
   SegmentState& state = segments_[segment];
   state.is_shaped = false;
   state.active.clear();
+  if (replayer_) replayer_->forget();
   try {
     for (current_step_ = range.begin; current_step_ < range.end; ++current_step_) {
       if (reshape_step(current_step_)) state.active.push_back(current_step_);
@@ -217,8 +306,8 @@ bool Executor::reshape_step(std::size_t index) {
   if (std::ranges::all_of(context.output_values(), is_empty)) return false;
   context.clear_scratch();
   step.kernel->prepare(context);
-  scratch_buffer_.reserve(context.scratch_size());
-  scratch = scratch_buffer_.data();
+  scratch_blocks_[step.memory].reserve(context.scratch_size());
+  scratch = scratch_blocks_[step.memory].data();
   if (step.kind == StepKind::Shape) step.kernel->run(context);
   return step.kind == StepKind::Compute;
 }
@@ -252,21 +341,29 @@ void Executor::apply_rule(std::size_t index) {
     if (!shape) fail(ErrorCode::Internal, "the shape rule left output {} as {}", i, type);
     Tensor& tensor = values_[step.outputs[i]].tensor();
     if (has_type(tensor, type.dtype, *shape)) continue;
-    if (program_.slots[step.outputs[i]].storage == Storage::Owned) {
-      tensor = Tensor::empty(type.dtype, *shape);
+    if (const Slot& slot = program_.slots[step.outputs[i]]; slot.storage == Storage::Owned) {
+      tensor = program_.memories[slot.memory].allocate(type.dtype, *shape);
     } else {
       TensorAccess::set_type(tensor, type.dtype, *shape);
     }
   }
 }
 
-void Executor::run_steps(const SegmentState& segment) {
+void Executor::run_segment(const SegmentState& segment) {
+  // A recording has no steps to time.
+  if (!replayer_ || options_->on_step) return run_steps(segment.active);
+  check_not_stopped(*options_);
+  replayer_->run(segment.active, [this](Replayer::Steps steps) { run_steps(steps); });
+}
+
+void Executor::run_steps(std::span<const std::size_t> steps) {
   const bool is_observed = options_->cancellation || options_->deadline || options_->on_step;
   try {
-    for (const std::size_t index : segment.active) {
+    for (const std::size_t index : steps) {
       current_step_ = index;
       const Step& step = program_.steps[index];
       const KernelContext& context = steps_[index].context;
+      scratch = scratch_blocks_[step.memory].data();
       if (step.kind == StepKind::Dynamic && !step.node->op->has(kTakesContainers)) call_rule(index);
       if (step.kind == StepKind::View) {
         TensorAccess::set_data(context.output(), context.input(0).bytes());
@@ -286,9 +383,12 @@ void Executor::run_observed(std::size_t index) {
   check_not_stopped(*options_);
   const Step& step = program_.steps[index];
   const Clock::time_point start = options_->on_step ? Clock::now() : Clock::time_point();
-  step.kernel->run(steps_[index].context);
-  if (options_->on_step)
-    options_->on_step({step.report_index, start, Clock::now() - start, steps_[index].flops});
+  const KernelContext& context = steps_[index].context;
+  step.kernel->run(context);
+  if (!options_->on_step) return;
+  if (step.memory != kHostMemory) program_.memories[step.memory].device->synchronize();
+  options_->on_step({step.report_index, start, Clock::now() - start, steps_[index].flops,
+                     is_transfer(*step.node) ? context.output().byte_size() : 0});
 }
 
 void Executor::throw_in_current_step(const Error& error) const {
@@ -303,7 +403,7 @@ void Executor::throw_in_current_step(const Error& error) const {
   }
   const Node& node = *program_.steps[current_step_].node;
   if (error.code() != ErrorCode::InvalidModel || !node.subgraphs.empty())
-    throw error_in_node(error, node, types);
+    blame(node.provider, error, error_in_node(error, node, types));
   // The model passed the rules when it loaded, so it is these inputs that do not suit it.
   throw error_in_node({ErrorCode::InvalidArgument,
                        fmt::format("{}. Check the shapes and values of the model's inputs.", error.what())},

@@ -5,21 +5,29 @@
 #include <span>
 #include <vector>
 
-#include "base/buffer.hpp"
 #include "base/function_ref.hpp"
 #include "ir/shape_context.hpp"
 #include "runtime/program.hpp"
+#include "runtime/replay.hpp"
 #include "runtime/workspace.hpp"
 
 namespace ferrule::detail {
 
+struct ExecutorOptions {
+  Threads threads;
+  /// If set, runs are replayed from a recording, which the program must allow.
+  Replayer::FailureHandler on_replay_failure{};
+};
+
 /// One caller's state for running a program: its values, plans and memory. It stays usable after an error.
+/// The caller's tensors may be on the host or on any of the program's devices, and when a run returns or
+/// throws, no device has work left.
 class Executor final : private StepHost {
  public:
   /// Called with each output's index and result before any buffer is written; it throws to refuse.
   using OutputCheck = FunctionRef<void(std::size_t, const Value&)>;
 
-  Executor(const Program& program, Threads share);
+  Executor(const Program& program, const ExecutorOptions& options);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor() override;
@@ -49,12 +57,22 @@ class Executor final : private StepHost {
   void run_subgraph(std::size_t index, std::span<const Value* const> inputs,
                     std::span<Value* const> outputs) override;
 
+  void run_to(MemoryId target, std::span<const Value* const> inputs, std::span<Value* const> outputs,
+              const RunOptions& options);
   /// Runs all segments. `place_outputs` binds a segment's outputs once their shapes are known.
   void execute(std::span<const Value* const> inputs, const RunOptions& options,
                FunctionRef<void(const Segment&)> place_outputs);
   void bind_inputs(std::span<const Value* const> inputs);
   void stage_output(SlotId slot);
   void release_results();
+
+  MemoryId memory_of(DeviceId device) const;
+  /// Whether steps can use a caller's tensor in that memory as it is.
+  bool can_bind(SlotId slot, MemoryId memory) const;
+  void await_caller(std::span<const Value* const> values) const;
+  /// Copies a tensor between any two memories, and waits for that.
+  void copy_now(const Tensor& from, Tensor& to) const;
+  void synchronize() const;
 
   bool is_stale(std::size_t segment) const;
   void reshape(std::size_t segment);
@@ -64,7 +82,8 @@ class Executor final : private StepHost {
   void call_rule(std::size_t index);
   void apply_rule(std::size_t index);
 
-  void run_steps(const SegmentState& segment);
+  void run_segment(const SegmentState& segment);
+  void run_steps(std::span<const std::size_t> steps);
   void run_observed(std::size_t index);
   [[noreturn]] void throw_in_current_step(const Error& error) const;
 
@@ -75,7 +94,11 @@ class Executor final : private StepHost {
   std::vector<StepState> steps_;
   std::vector<SegmentState> segments_;
   Workspace workspace_;
-  Buffer scratch_buffer_;
+  /// One in each memory.
+  std::vector<MemoryBlock> scratch_blocks_;
+  std::optional<Replayer> replayer_;
+  /// Host copies of the inputs that came on a device, but that the host needs.
+  std::vector<Tensor> downloaded_;
   /// For each output, where it goes when it cannot go to the caller at once.
   std::vector<Tensor> staging_;
 

@@ -44,7 +44,7 @@ bool is_idle_cast(const Node& node) {
 
 class Lowering {
  public:
-  Lowering(Graph& graph, const ProviderRegistry& providers, const WeightResolver& weights)
+  Lowering(Graph& graph, const ProviderSet& providers, const WeightResolver& weights)
       : graph_(graph), providers_(providers), weights_(weights) {}
 
   bool run() {
@@ -154,7 +154,7 @@ class Lowering {
   }
 
   Graph& graph_;
-  const ProviderRegistry& providers_;
+  const ProviderSet& providers_;
   const WeightResolver& weights_;
   /// For the 16-bit result of a widened node, the float32 value that it is cast from.
   std::unordered_map<Edge*, Edge*> unrounded_;
@@ -162,7 +162,7 @@ class Lowering {
 
 }  // namespace
 
-bool lower_declined_nodes(Graph& graph, const ProviderRegistry& providers, const WeightResolver& weights) {
+bool lower_declined_nodes(Graph& graph, const ProviderSet& providers, const WeightResolver& weights) {
   return Lowering(graph, providers, weights).run();
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/shape_nodes.hpp"
+
 namespace ferrule::detail {
 namespace {
 
@@ -30,16 +32,30 @@ using Refusals = std::map<std::string, std::vector<std::string>>;
        total, lines);
 }
 
-}  // namespace
+class Placer {
+ public:
+  explicit Placer(const ProviderSet& providers) : providers_(providers) {}
 
-std::vector<NodePlacement> place_nodes(Graph& graph, const ProviderRegistry& providers) {
-  std::vector<NodePlacement> placements;
-  Refusals refusals;
-  graph.for_each_node([&](Node& node) {
+  void place(const Graph& graph) {
+    const std::vector<bool> is_shape_node = find_shape_nodes(graph);
+    const std::optional<ProviderId> host = providers_.host();
+    for (Node* node : graph.sorted_nodes()) {
+      place(*node, host && is_shape_node[node->id] ? std::span(&*host, 1) : providers_.priority());
+      for (const Subgraph& subgraph : node->subgraphs) place(*subgraph.graph);
+    }
+  }
+
+  std::vector<NodePlacement> finish() && {
+    if (!refusals_.empty()) throw_unsupported(refusals_);
+    return std::move(placements_);
+  }
+
+ private:
+  void place(Node& node, std::span<const ProviderId> candidates) {
     NodePlacement placement{node.name, node.op_type, {}, {}};
     std::vector<std::string> reasons;
-    for (const ProviderId id : providers.priority()) {
-      const Provider& provider = providers.get(id);
+    for (const ProviderId id : candidates) {
+      const Provider& provider = providers_.get(id);
       const Support support = provider.supports(node);
       if (support.decline_reason) {
         placement.declined.emplace(provider.name(), *support.decline_reason);
@@ -52,13 +68,23 @@ std::vector<NodePlacement> place_nodes(Graph& graph, const ProviderRegistry& pro
         if (output != nullptr) output->device = node.device;
       }
       placement.provider = provider.name();
-      placements.push_back(std::move(placement));
+      placements_.push_back(std::move(placement));
       return;
     }
-    refusals[fmt::format("{}", fmt::join(reasons, "; "))].push_back(quote(node.name));
-  });
-  if (!refusals.empty()) throw_unsupported(refusals);
-  return placements;
+    refusals_[fmt::format("{}", fmt::join(reasons, "; "))].push_back(quote(node.name));
+  }
+
+  const ProviderSet& providers_;
+  std::vector<NodePlacement> placements_;
+  Refusals refusals_;
+};
+
+}  // namespace
+
+std::vector<NodePlacement> place_nodes(Graph& graph, const ProviderSet& providers) {
+  Placer placer(providers);
+  placer.place(graph);
+  return std::move(placer).finish();
 }
 
 }  // namespace ferrule::detail

@@ -7,14 +7,16 @@
 #include "base/text.hpp"
 #include "ops/infer.hpp"
 #include "ops/operators.hpp"
+#include "ops/transfer.hpp"
 #include "runtime/control_flow.hpp"
 #include "runtime/schedule.hpp"
+#include "runtime/transfers.hpp"
 
 namespace ferrule::detail {
 namespace {
 
 struct BuildContext {
-  const ProviderRegistry& providers;
+  const ProviderSet& providers;
   const WeightResolver& weights;
   WeightPool& pool;
   std::vector<StepInfo>& report;
@@ -29,11 +31,13 @@ class ProgramBuilder {
 
   std::unique_ptr<const Program> build() && {
     if (const Error* fault = first_fault(graph_)) throw *fault;
+    find_memories();
+    insert_transfers(graph_, context_.providers);
     add_output_copies();
     slot_of_.assign(graph_.edge_id_limit(), kNoSlot);
     readers_seen_.assign(graph_.edge_id_limit(), 0);
     add_boundary_slots();
-    for (Node* node : graph_.sorted_nodes()) add_step(*node);
+    for (Node* node : ordered_nodes()) add_step(*node);
     for (Edge* edge : graph_.edges()) edge->weight.reset();
     schedule(*program_);
     for (const Step& step : program_->steps) {
@@ -45,6 +49,48 @@ class ProgramBuilder {
   }
 
  private:
+  void find_memories() {
+    std::vector<Memory>& memories = program_->memories;
+    graph_.for_each_node([&](const Node& node) {
+      std::shared_ptr<Device> device =
+          node.provider ? context_.providers.get(*node.provider).memory() : nullptr;
+      if (device && std::ranges::count(memories, device, &Memory::device) == 0)
+        memories.push_back({std::move(device), *node.provider});
+    });
+  }
+
+  MemoryId memory_of(DeviceId device) const {
+    const auto found = std::ranges::find(program_->memories, device, &Memory::id);
+    return found != program_->memories.end() ? static_cast<MemoryId>(found - program_->memories.begin())
+                                             : kHostMemory;
+  }
+
+  MemoryId memory_of(const Node& node) const {
+    return node.provider && context_.providers.get(*node.provider).memory() ? memory_of(node.device)
+                                                                            : kHostMemory;
+  }
+
+  /// The copies from and to the caller stand at the ends, where they keep the device's work in one piece.
+  std::vector<Node*> ordered_nodes() const {
+    std::vector<Node*> nodes = graph_.sorted_nodes();
+    if (program_->memories.size() == 1) return nodes;
+    std::ranges::stable_sort(nodes, {}, [](const Node* node) {
+      return is_input_transfer(*node) ? 0 : is_output_transfer(*node) ? 2 : 1;
+    });
+    return nodes;
+  }
+
+  /// The memory to which an input is only ever uploaded, if there is one.
+  MemoryId upload_target(const Edge& input) const {
+    std::optional<MemoryId> target;
+    for (const Use& use : input.uses) {
+      if (use.node->op->has(kReadsShapeOnly)) continue;
+      if (target || !is_transfer(*use.node)) return kHostMemory;
+      target = memory_of(*use.node);
+    }
+    return target.value_or(kHostMemory);
+  }
+
   /// Makes every output the result of a step of its own, which can then write the caller's memory directly.
   void add_output_copies() {
     std::unordered_set<const Edge*> seen;
@@ -66,6 +112,7 @@ class ProgramBuilder {
       id = static_cast<SlotId>(program_->slots.size());
       Slot& added = program_->slots.emplace_back();
       added.root = id;
+      added.memory = memory_of(edge->device);
       if (edge->is_constant()) {
         added.storage = Storage::Constant;
         TensorAccess::set_type(added.constant.emplace(), edge->weight->dtype, edge->weight->shape);
@@ -78,11 +125,13 @@ class ProgramBuilder {
     for (const Edge* input : graph_.inputs()) {
       Slot& added = program_->slots[program_->inputs.emplace_back(slot(input))];
       added.storage = Storage::Input;
+      added.caller_memory = upload_target(*input);
       if (input->weight) added.constant = context_.weights.keep(*input->weight);
     }
     for (const Edge* output : graph_.outputs()) {
       Slot& added = program_->slots[program_->outputs.emplace_back(slot(output))];
       added.storage = Storage::Output;
+      if (is_output_transfer(*output->producer)) added.caller_memory = memory_of(*output->producer);
       added.index = program_->outputs.size() - 1;
     }
   }
@@ -92,12 +141,12 @@ class ProgramBuilder {
     step.node = &node;
     for (const Edge* input : node.inputs) step.inputs.push_back(slot(input));
     for (const Edge* output : node.outputs) step.outputs.push_back(slot(output));
+    step.memory = memory_of(node);
     KernelSetup setup(node, context_.weights, context_.pool);
     try {
-      step.kernel = node.provider ? context_.providers.get(*node.provider).create_kernel(setup)
-                                  : make_copy_kernel(node.inputs[0]->type.kind);
+      step.kernel = create_kernel(setup);
     } catch (const Error& error) {
-      fail(error.code(), "{}: {}", describe(node), error.what());
+      blame(node.provider, error, {error.code(), fmt::format("{}: {}", describe(node), error.what())});
     }
     keep_constants(step, setup);
     step.report_index = context_.report.size();
@@ -106,14 +155,28 @@ class ProgramBuilder {
       step.nested.push_back(build_nested(subgraph, step.report_index));
   }
 
+  std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const {
+    const Node& node = setup.node();
+    if (!node.provider) return make_copy_kernel(node.inputs[0]->type.kind);
+    const Provider& provider = context_.providers.get(*node.provider);
+    return is_transfer(node) ? make_transfer_kernel(node, provider.memory()) : provider.create_kernel(setup);
+  }
+
+  Tensor keep(const Weight& weight, const Memory& memory) const {
+    if (!memory.device) return context_.weights.keep(weight);
+    const Tensor elements = context_.weights.load(weight);
+    return memory.with_device([&](Device& device) { return upload(device, elements); });
+  }
+
   void keep_constants(const Step& step, const KernelSetup& setup) {
     const Operator& op = *step.node->op;
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       if (!setup.is_constant(i)) continue;
       Edge& edge = *step.node->inputs[i];
-      std::optional<Tensor>& constant = program_->slots[step.inputs[i]].constant;
+      Slot& slot = program_->slots[step.inputs[i]];
       const bool is_read = op.reads_value(i) || !(setup.is_taken(i) || op.has(kReadsShapeOnly));
-      if (is_read && constant->bytes() == nullptr) constant = context_.weights.keep(*edge.weight);
+      if (is_read && slot.constant->bytes() == nullptr)
+        slot.constant = keep(*edge.weight, program_->memories[slot.memory]);
       // A weight that a pass computed goes as soon as it is packed, so that few are ever held twice.
       if (++readers_seen_[edge.id] == edge.uses.size()) edge.weight.reset();
     }
@@ -156,7 +219,7 @@ class ProgramBuilder {
 
 }  // namespace
 
-std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderRegistry& providers,
+std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
                                              const WeightResolver& weights, std::vector<StepInfo>& report) {
   WeightPool pool;
   return ProgramBuilder(std::move(graph), {providers, weights, pool, report}, std::nullopt).build();

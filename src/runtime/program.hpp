@@ -10,12 +10,17 @@
 #include <vector>
 
 #include "ferrule/report.hpp"
-#include "runtime/provider_registry.hpp"
+#include "runtime/memory.hpp"
+#include "runtime/provider_set.hpp"
 
 namespace ferrule::detail {
 
 using SlotId = std::uint32_t;
 inline constexpr SlotId kNoSlot = std::numeric_limits<SlotId>::max();
+
+/// A position in `Program::memories`.
+using MemoryId = std::uint32_t;
+inline constexpr MemoryId kHostMemory = 0;
 
 /// Where a slot's elements are.
 enum class Storage : std::uint8_t {
@@ -31,6 +36,9 @@ enum class Storage : std::uint8_t {
 
 struct Slot {
   Storage storage = Storage::Arena;
+  MemoryId memory = kHostMemory;
+  /// For an input or output that only a transfer touches, the other memory in which the caller may hold it.
+  MemoryId caller_memory = kHostMemory;
   /// The slot that holds the elements: itself, unless it is a view.
   SlotId root = kNoSlot;
   /// The step that writes it, and the last one that reads it or a view of it.
@@ -61,6 +69,8 @@ struct Step {
   const Node* node = nullptr;
   std::unique_ptr<const Kernel> kernel;
   StepKind kind = StepKind::Compute;
+  /// That of its provider, which holds its scratch.
+  MemoryId memory = kHostMemory;
   /// `kNoSlot` where omitted.
   std::vector<SlotId> inputs;
   std::vector<SlotId> outputs;
@@ -87,13 +97,16 @@ struct Segment {
 struct Program {
   /// Holds the nodes, and no weights.
   std::unique_ptr<Graph> graph;
+  /// The host's, and then those of the devices that it or a nested program uses.
+  std::vector<Memory> memories = std::vector<Memory>(1);
   std::vector<Slot> slots;
   std::vector<Step> steps;
   std::vector<Segment> segments;
   std::vector<SlotId> inputs;
   /// Each is `Output` or `Dynamic`, and they all differ.
   std::vector<SlotId> outputs;
-  std::size_t carry_buffers = 0;
+  /// The memory of each buffer that carries values between segments.
+  std::vector<MemoryId> carry_buffers;
 
   /// Whether every output's shape is known before any step runs.
   bool is_static() const {
@@ -101,9 +114,10 @@ struct Program {
   }
 };
 
-/// Makes the kernels of a graph that is inferred and placed, and adds its steps to `report`. The program does
-/// not depend on `weights` or on what it resolves. A node's fault is raised here, unless it is in a subgraph.
-std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderRegistry& providers,
+/// Makes the transfers and kernels of a graph that is inferred and placed, and adds its steps to `report`.
+/// The program does not depend on `weights` or on what it resolves. A node's fault is raised here, unless it
+/// is in a subgraph.
+std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
                                              const WeightResolver& weights, std::vector<StepInfo>& report);
 
 }  // namespace ferrule::detail

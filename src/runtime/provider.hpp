@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/pass_context.hpp"
+#include "runtime/device.hpp"
 #include "runtime/kernel.hpp"
 
 namespace ferrule::detail {
@@ -42,6 +43,9 @@ class Provider {
   virtual std::string_view display_name() const = 0;
   /// The device that it really runs on.
   virtual DeviceId device() const = 0;
+  /// Where its kernels' values, scratch and weights are, apart from the inputs that a shape rule reads. Null
+  /// if they take and give host tensors.
+  virtual std::shared_ptr<Device> memory() const { return nullptr; }
 
   /// The node carries its opset, and its edges their shapes, types and layouts. It may be one that Ferrule
   /// does not understand.

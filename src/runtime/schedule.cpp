@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <queue>
 
-#include "ir/operator.hpp"
+#include "ops/transfer.hpp"
+#include "runtime/shape_nodes.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -19,14 +20,6 @@ bool reads_shape_only(const Step& step) { return step.node->op->has(kReadsShapeO
 bool needed_in_reshape(const Step& step, std::size_t input) {
   if (step.inputs[input] == kNoSlot || step.kind == StepKind::Dynamic || reads_shape_only(step)) return false;
   return step.kind == StepKind::Shape || step.node->op->reads_value(input);
-}
-
-bool has_small_outputs(const Node& node) {
-  return std::ranges::all_of(node.outputs, [](const Edge* output) {
-    if (output == nullptr) return true;
-    const std::optional<Shape> shape = output->type.static_shape();
-    return shape && shape->element_count() <= kMaxContents;
-  });
 }
 
 void sort_unique(std::vector<SlotId>& slots) {
@@ -66,6 +59,8 @@ class Scheduler {
   template <typename Predicate>
   bool follows_from(const Step& step, const Predicate& qualify) const {
     if (step.kind == StepKind::Dynamic || step.node->op->has(kRandom) || writes_output(step)) return false;
+    // The host must be able to compare what a shape step reads, so on a device only an upload can be one.
+    if (step.memory != kHostMemory && !is_transfer(*step.node)) return false;
     return reads_shape_only(step) || std::ranges::all_of(present(step.inputs), [&](SlotId slot) {
              return is_constant(slot) || (is_written(slot) && qualify(slots_[slot].first_step));
            });
@@ -150,7 +145,8 @@ class Scheduler {
   // one in which the previous value ends.
   void assign_carry_buffers() {
     using Tenancy = std::pair<std::size_t, std::size_t>;  // The last segment, and the buffer.
-    std::priority_queue<Tenancy, std::vector<Tenancy>, std::greater<>> tenancies;
+    using Tenancies = std::priority_queue<Tenancy, std::vector<Tenancy>, std::greater<>>;
+    std::vector<Tenancies> by_memory(program_.memories.size());
     for (const Step& step : steps_) {
       for (const SlotId output : present(step.outputs)) {
         Slot& slot = slots_[output];
@@ -158,11 +154,13 @@ class Scheduler {
         const std::size_t last = segment_of_[slot.last_step];
         if (slot.storage != Storage::Arena || first == last) continue;
         slot.storage = Storage::Carried;
+        Tenancies& tenancies = by_memory[slot.memory];
         if (!tenancies.empty() && tenancies.top().first < first) {
           slot.index = tenancies.top().second;
           tenancies.pop();
         } else {
-          slot.index = program_.carry_buffers++;
+          slot.index = program_.carry_buffers.size();
+          program_.carry_buffers.push_back(slot.memory);
         }
         tenancies.emplace(last, slot.index);
       }

@@ -1,16 +1,19 @@
 #include "runtime/workspace.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/tensor_access.hpp"
 #include "runtime/memory_plan.hpp"
 
 namespace ferrule::detail {
 
-Workspace::Workspace(const Program& program)
-    : program_(program), places_(program.slots.size()), carry_buffers_(program.carry_buffers) {
+Workspace::Workspace(const Program& program) : program_(program), places_(program.slots.size()) {
+  for (const Memory& memory : program.memories) arenas_.emplace_back(memory);
+  for (const MemoryId memory : program.carry_buffers) carry_buffers_.emplace_back(program.memories[memory]);
   for (const Segment& segment : program.segments) {
     SegmentMemory& memory = segments_.emplace_back();
+    memory.sizes.resize(arenas_.size());
     for (std::size_t step = segment.begin; step < segment.end; ++step) {
       for (const SlotId slot : program.steps[step].outputs) {
         if (slot == kNoSlot) continue;
@@ -33,8 +36,10 @@ void Workspace::fit(std::size_t segment, std::span<const Value> values) {
     place.capacity = std::max(place.capacity, size);
   }
   try {
-    if (outgrown) memory.size = plan(memory.local);
-    if (arena_.reserve(memory.size)) ++epoch_;
+    for (MemoryId id = 0; id < arenas_.size(); ++id) {
+      if (outgrown) memory.sizes[id] = plan(memory.local, id);
+      if (arenas_[id].reserve(memory.sizes[id])) ++epoch_;
+    }
     for (const SlotId slot : memory.carried) {
       if (carry_buffers_[program_.slots[slot].index].reserve(values[slot].tensor().byte_size())) ++epoch_;
     }
@@ -57,7 +62,8 @@ SlotId Workspace::choose_owner(SlotId slot, std::span<const Value> values) const
   return slot;
 }
 
-std::size_t Workspace::plan(std::span<const SlotId> slots) {
+std::size_t Workspace::plan(std::span<const SlotId> all, MemoryId memory) {
+  auto slots = all | std::views::filter([&](SlotId id) { return program_.slots[id].memory == memory; });
   // Until the offsets are known, an owner's offset holds the index of its lifetime.
   std::vector<Lifetime> lifetimes;
   for (const SlotId id : slots) {
@@ -77,7 +83,8 @@ std::size_t Workspace::plan(std::span<const SlotId> slots) {
 void Workspace::rebind(std::size_t segment, std::span<Value> values) {
   SegmentMemory& memory = segments_[segment];
   for (const SlotId slot : memory.local) {
-    TensorAccess::set_data(values[slot].tensor(), arena_.data() + places_[slot].offset);
+    TensorAccess::set_data(values[slot].tensor(),
+                           arenas_[program_.slots[slot].memory].data() + places_[slot].offset);
   }
   for (const SlotId slot : memory.carried) {
     TensorAccess::set_data(values[slot].tensor(), carry_buffers_[program_.slots[slot].index].data());

@@ -4,13 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "base/buffer.hpp"
 #include "runtime/program.hpp"
 
 namespace ferrule::detail {
 
-/// The memory of one executor's `Arena` and `Carried` slots. All segments share the arena, since nothing in
-/// it is live between them.
+/// The memory of one executor's `Arena` and `Carried` slots. There is an arena on each device, which all
+/// segments share, since nothing in it is live between them.
 class Workspace {
  public:
   explicit Workspace(const Program& program);
@@ -34,19 +33,20 @@ class Workspace {
   struct SegmentMemory {
     std::vector<SlotId> local;
     std::vector<SlotId> carried;
-    std::size_t size = 0;
+    /// What it needs of each arena.
+    std::vector<std::size_t> sizes;
     std::size_t bound_epoch = 0;
   };
 
   SlotId choose_owner(SlotId slot, std::span<const Value> values) const;
-  std::size_t plan(std::span<const SlotId> slots);
+  std::size_t plan(std::span<const SlotId> slots, MemoryId memory);
   void rebind(std::size_t segment, std::span<Value> values);
 
   const Program& program_;
   std::vector<Place> places_;
   std::vector<SegmentMemory> segments_;
-  Buffer arena_;
-  std::vector<Buffer> carry_buffers_;
+  std::vector<MemoryBlock> arenas_;
+  std::vector<MemoryBlock> carry_buffers_;
   /// Counts the times that any memory may have moved.
   std::size_t epoch_ = 1;
 };

@@ -11,7 +11,7 @@
 namespace ferrule::detail {
 namespace {
 
-void with_pass_context(const Model& model, const Options& options, const ProviderRegistry& providers,
+void with_pass_context(const Model& model, const Options& options, const ProviderSet& providers,
                        FunctionRef<void(PassContext)> body) {
   // The CPU's options count only if the CPU was selected and started with them.
   CpuOptions cpu_options;
@@ -39,7 +39,7 @@ void require_no_fault(const Graph& graph, const Options& options) {
 
 }  // namespace
 
-void simplify_model(Model& model, const Options& options, const ProviderRegistry& providers) {
+void simplify_model(Model& model, const Options& options, const ProviderSet& providers) {
   declare_inputs(model, options.dimension_overrides);
   with_pass_context(model, options, providers, [&](const PassContext& context) {
     const auto simplify = [&] {
@@ -51,8 +51,7 @@ void simplify_model(Model& model, const Options& options, const ProviderRegistry
   });
 }
 
-std::vector<NodePlacement> assign_model(Model& model, const Options& options,
-                                        const ProviderRegistry& providers) {
+std::vector<NodePlacement> assign_model(Model& model, const Options& options, const ProviderSet& providers) {
   std::vector<NodePlacement> placement = place_nodes(*model.graph, providers);
   require_no_fault(*model.graph, options);
   refine_outputs(model);

@@ -6,17 +6,16 @@
 #include "ferrule/options.hpp"
 #include "ferrule/report.hpp"
 #include "ir/model.hpp"
-#include "runtime/provider_registry.hpp"
+#include "runtime/provider_set.hpp"
 
 namespace ferrule::detail {
 
 /// Declares the inputs, infers shapes and, unless the options forbid it, simplifies. Nodes that no provider
 /// accepts are lowered. The graph is still standard ONNX afterwards.
-void simplify_model(Model& model, const Options& options, const ProviderRegistry& providers);
+void simplify_model(Model& model, const Options& options, const ProviderSet& providers);
 
 /// Places the nodes of a simplified model, and lets each provider rewrite its own. It is an error if the
 /// model cannot run.
-std::vector<NodePlacement> assign_model(Model& model, const Options& options,
-                                        const ProviderRegistry& providers);
+std::vector<NodePlacement> assign_model(Model& model, const Options& options, const ProviderSet& providers);
 
 }  // namespace ferrule::detail

@@ -89,7 +89,8 @@ std::string Profiler::trace(std::span<const StepInfo> steps) const {
                                     {"kernel", step.kernel},
                                     {"provider", step.provider},
                                     {"device", to_string(step.device)},
-                                    {"flops", event.flops}}}};
+                                    {"flops", event.flops},
+                                    {"bytes", event.bytes}}}};
     events += events.empty() ? "\n" : ",\n";
     events += entry.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   }

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "providers/cpu/provider.hpp"
+#include "session/modules.hpp"
 
 namespace ferrule {
 
@@ -23,7 +24,7 @@ struct KnownProvider {
 
 constexpr auto kKnownProviders = std::to_array<KnownProvider>({
     {"cpu", "CPU", [](const Options& options) { return cpu::make_provider(options.cpu); }},
-    {"cuda", "CUDA"},
+    {"cuda", "CUDA", [](const Options& options) { return load_module("cuda").start("cuda", options); }},
     {"tensorrt", "TensorRT"},
     {"webgpu", "WebGPU"},
     {"openvino", "OpenVINO"},
@@ -75,13 +76,16 @@ Selection start_providers(const Options& options) {
       if (known->start == nullptr) {
         fail(ErrorCode::ProviderFailure, "this build of Ferrule does not have it. Select 'cpu' instead.");
       }
-      selection.providers.register_provider(known->start(options));
+      const std::shared_ptr<const Provider> provider = known->start(options);
+      selection.providers.register_provider(provider);
+      if (known->name == "cpu") selection.providers.set_host(provider);
     } catch (const Error& error) {
       causes.push_back(fmt::format("the {} provider cannot start: {}", known->display_name, error.what()));
       selection.events.push_back({std::string(known->name), causes.back()});
     }
   }
   if (selection.providers.priority().empty()) fail(ErrorCode::ProviderFailure, "{}", fmt::join(causes, "\n"));
+  if (!selection.providers.host()) selection.providers.set_host(cpu::make_provider({}));
   for (const std::string& cause : causes) fmt::print(stderr, "ferrule: warning: {}\n", cause);
   return selection;
 }

@@ -4,13 +4,13 @@
 
 #include "ferrule/options.hpp"
 #include "ferrule/report.hpp"
-#include "runtime/provider_registry.hpp"
+#include "runtime/provider_set.hpp"
 
 namespace ferrule::detail {
 
 struct Selection {
   /// The selected providers that started, by priority; at least one.
-  ProviderRegistry providers;
+  ProviderSet providers;
   std::vector<FallbackEvent> events;
 };
 

@@ -1,17 +1,14 @@
 #include "ferrule/session.hpp"
 
 #include <algorithm>
-#include <list>
-#include <mutex>
 #include <new>
 #include <utility>
 
 #include "base/cores.hpp"
 #include "base/tensor_access.hpp"
 #include "onnx/reader.hpp"
-#include "runtime/executor.hpp"
-#include "session/load.hpp"
 #include "session/profiler.hpp"
+#include "session/runner.hpp"
 #include "session/selection.hpp"
 #include "session/signature.hpp"
 
@@ -50,53 +47,6 @@ void noting_disagreements(const Signature& signature, std::span<const Value* con
   }
 }
 
-bool has_odd_bools(const Value& value) {
-  if (!value.is_tensor()) return std::ranges::any_of(value.items(), has_odd_bools);
-  const Tensor& tensor = value.tensor();
-  if (tensor.dtype() != DataType::Bool) return false;
-  std::byte bits{};
-  for (const std::byte byte : std::span(tensor.bytes(), tensor.byte_size())) bits |= byte;
-  return bits > std::byte{1};
-}
-
-Value with_plain_bools(const Value& value) {
-  Value copy = value.clone();
-  for (std::vector<Value> pending = {copy}; !pending.empty();) {
-    Value part = std::move(pending.back());
-    pending.pop_back();
-    if (part.is_tensor()) {
-      normalize_bools(part.tensor());
-    } else {
-      pending.insert(pending.end(), part.items().begin(), part.items().end());
-    }
-  }
-  return copy;
-}
-
-/// An executor, and the arrays that carry one call's arguments to it.
-struct Caller {
-  Caller(const Program& program, Threads threads)
-      : executor(program, threads),
-        inputs(program.inputs.size()),
-        buffers(program.outputs.size()),
-        outputs(program.outputs.size()) {}
-
-  /// NumPy lets any byte stand for true, and C++ only 1.
-  void normalize_inputs() {
-    normalized.clear();
-    for (const Value*& input : inputs) {
-      if (input != nullptr && has_odd_bools(*input))
-        input = &normalized.emplace_back(with_plain_bools(*input));
-    }
-  }
-
-  Executor executor;
-  std::list<Value> normalized;
-  std::vector<const Value*> inputs;
-  std::vector<const Value*> buffers;
-  std::vector<Value*> outputs;
-};
-
 }  // namespace
 
 class SessionState {
@@ -104,53 +54,28 @@ class SessionState {
   SessionState(Model model, const Options& options)
       : threads(threads_for(options.intra_threads)),
         profiler(options.profiling),
-        selection(start_providers(options)) {
-    simplify_model(model, options, selection.providers);
-    placement = assign_model(model, options, selection.providers);
-    program_ = build_program(std::move(model.graph), selection.providers, *model.weights, steps);
-    signature = std::make_unique<Signature>(std::move(model.info));
-  }
+        selection(start_providers(options)),
+        runner(model, options, selection.providers, threads),
+        signature(std::make_unique<Signature>(std::move(model.info))) {}
 
   /// Calls `body` with a caller that no other thread has, and with options that feed the profiler.
   void call(const RunOptions& options, FunctionRef<void(Caller&, const RunOptions&)> body) {
-    const auto give_back = [this](Caller* caller) {
-      const std::lock_guard lock(mutex_);
-      idle_.push_back(caller);
-    };
-    const std::unique_ptr<Caller, decltype(give_back)> caller(take_caller(), give_back);
-    if (!profiler.is_recording()) return body(*caller, options);
-    RunOptions recorded = options;
-    recorded.on_step = [&](const StepEvent& event) {
-      profiler.record(event);
-      if (options.on_step) options.on_step(event);
-    };
-    body(*caller, recorded);
+    runner.call([&](Caller& caller) {
+      if (!profiler.is_recording()) return body(caller, options);
+      RunOptions recorded = options;
+      recorded.on_step = [&](const StepEvent& event) {
+        profiler.record(event);
+        if (options.on_step) options.on_step(event);
+      };
+      body(caller, recorded);
+    });
   }
 
   const Threads threads;
   Profiler profiler;
   const Selection selection;
-  std::vector<NodePlacement> placement;
-  std::vector<StepInfo> steps;
-  std::unique_ptr<const Signature> signature;
-
- private:
-  Caller* take_caller() {
-    const std::lock_guard lock(mutex_);
-    if (idle_.empty()) {
-      // Reserved now, so that giving a caller back cannot fail.
-      idle_.reserve(callers_.size() + 1);
-      return callers_.emplace_back(std::make_unique<Caller>(*program_, threads)).get();
-    }
-    Caller* caller = idle_.back();
-    idle_.pop_back();
-    return caller;
-  }
-
-  std::unique_ptr<const Program> program_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Caller>> callers_;
-  std::vector<Caller*> idle_;
+  Runner runner;
+  const std::unique_ptr<const Signature> signature;
 };
 
 namespace {
@@ -183,13 +108,14 @@ void unshare(const NamedValues& inputs, NamedValues& results) {
       std::ranges::any_of(inputs, [](const NamedValue& input) { return !input.value.is_tensor(); });
   bool gave_container = false;
   for (auto& [name, value] : results) {
+    if (value.is_tensor() && !value.tensor().device().type.is_host_accessible()) continue;
     const bool is_shared =
         value.is_tensor() ? TensorAccess::owners(value.tensor()) != 1 : std::exchange(gave_container, true);
     if (takes_containers || is_shared) value = value.clone();
   }
 }
 
-Tensor fixed_buffer(const ValueInfo& value, std::string_view role) {
+Tensor fixed_buffer(const Runner& runner, const ValueInfo& value, std::string_view role) {
   const std::string subject =
       fmt::format("prepare needs fixed shapes, but {} {} is {}", role, quote(value.name), to_string(value));
   if (value.kind != ValueKind::Tensor || !value.shape)
@@ -205,7 +131,7 @@ Tensor fixed_buffer(const ValueInfo& value, std::string_view role) {
     }
     shape.push_back(*dim.size);
   }
-  return Tensor::zeros(value.dtype, shape);
+  return runner.allocate_buffer(value.dtype, shape);
 }
 
 }  // namespace
@@ -223,7 +149,7 @@ NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) c
   NamedValues results;
   detail::reporting_memory([&] {
     state_->call(options, [&](Caller& caller, const RunOptions& effective) {
-      state_->signature->bind_inputs(inputs, caller.inputs);
+      state_->signature->bind_inputs(inputs, caller.inputs, state_->runner.devices());
       caller.normalize_inputs();
       detail::request_outputs(*state_->signature, options, results, caller.outputs);
       detail::noting_disagreements(*state_->signature, caller.inputs,
@@ -240,12 +166,16 @@ void Session::run_into(const NamedValues& inputs, const NamedValues& outputs,
     detail::fail(ErrorCode::InvalidArgument,
                  "run_into writes the buffers that it is given. Leave RunOptions::outputs empty.");
   }
+  if (options.output_device != DeviceId{}) {
+    detail::fail(ErrorCode::InvalidArgument,
+                 "run_into writes its buffers where they are. Leave RunOptions::output_device at the host.");
+  }
   const detail::Signature& signature = *state_->signature;
   detail::reporting_memory([&] {
     state_->call(options, [&](Caller& caller, const RunOptions& effective) {
-      signature.bind_inputs(inputs, caller.inputs);
+      signature.bind_inputs(inputs, caller.inputs, state_->runner.devices());
       caller.normalize_inputs();
-      signature.bind_buffers(outputs, caller.buffers);
+      signature.bind_buffers(outputs, caller.buffers, state_->runner.devices());
       const auto check = [&](std::size_t index, const Value& result) {
         signature.check_buffer(index, caller.buffers[index]->tensor(), result);
       };
@@ -261,25 +191,26 @@ PreparedRun Session::prepare() const { return PreparedRun(*this); }
 const ModelInfo& Session::info() const { return state_->signature->info(); }
 
 std::string Session::provider() const {
-  const detail::ProviderRegistry& providers = state_->selection.providers;
+  const detail::ProviderSet& providers = state_->selection.providers;
   return std::string(providers.get(providers.priority().front()).name());
 }
 
 std::size_t Session::intra_threads() const { return state_->threads.count(); }
-std::vector<NodePlacement> Session::placement() const { return state_->placement; }
-std::vector<StepInfo> Session::steps() const { return state_->steps; }
+std::vector<NodePlacement> Session::placement() const { return state_->runner.placement; }
+std::vector<StepInfo> Session::steps() const { return state_->runner.steps; }
 std::vector<FallbackEvent> Session::fallback_events() const { return state_->selection.events; }
+CudaGraphStatus Session::cuda_graph() const { return state_->runner.cuda_graph(); }
 
 std::filesystem::path Session::end_profiling() const {
-  return detail::reporting_memory([&] { return state_->profiler.finish(state_->steps); });
+  return detail::reporting_memory([&] { return state_->profiler.finish(state_->runner.steps); });
 }
 
 PreparedRun::PreparedRun(Session session) : session_(std::move(session)) {
   for (const ValueInfo& input : session_.info().inputs)
-    inputs_.add(input.name, detail::fixed_buffer(input, "input"));
+    inputs_.add(input.name, detail::fixed_buffer(session_.state_->runner, input, "input"));
   for (const ValueInfo& output : session_.info().outputs) {
     if (outputs_.find(output.name) == nullptr)
-      outputs_.add(output.name, detail::fixed_buffer(output, "output"));
+      outputs_.add(output.name, detail::fixed_buffer(session_.state_->runner, output, "output"));
   }
 }
 

@@ -161,12 +161,17 @@ std::string override_notes(const Shape& shape, const ValueType& declared) {
        override_notes(tensor.shape(), declared));
 }
 
-void require_host(const Value& value, std::string_view role, std::string_view name) {
-  if (value.is_tensor() && !value.tensor().device().type.is_host_accessible()) {
-    fail(ErrorCode::InvalidArgument,
-         "{} {} is on {}, but the session runs on the CPU. Give a tensor in host memory.", role, quote(name),
-         value.tensor().device());
+void require_reachable(const Value& value, std::span<const DeviceId> devices, std::string_view role,
+                       std::string_view name) {
+  if (!value.is_tensor()) {
+    for (const Value& item : value.items()) require_reachable(item, {}, role, name);
+    return;
   }
+  const DeviceId device = value.tensor().device();
+  if (device.type.is_host_accessible() || std::ranges::count(devices, device) > 0) return;
+  fail(ErrorCode::InvalidArgument,
+       "{} {} is on {}, but the session runs on {}. Give a tensor in host memory.", role, quote(name), device,
+       devices.empty() ? "the CPU" : fmt::format("{}", fmt::join(devices, " and ")));
 }
 
 /// Declared sizes and names stay where inference knows no better.
@@ -227,7 +232,8 @@ Signature::Signature(ModelInfo info) : info_(std::move(info)) {
   for (std::size_t i = 0; i < info_.outputs.size(); ++i) output_index_.emplace(info_.outputs[i].name, i);
 }
 
-void Signature::bind_inputs(const NamedValues& given, std::span<const Value*> bound) const {
+void Signature::bind_inputs(const NamedValues& given, std::span<const Value*> bound,
+                            std::span<const DeviceId> devices) const {
   std::ranges::fill(bound, nullptr);
   for (const auto& [name, value] : given) {
     const auto entry = input_index_.find(name);
@@ -238,7 +244,7 @@ void Signature::bind_inputs(const NamedValues& given, std::span<const Value*> bo
     const std::size_t index = entry->second;
     if (bound[index] != nullptr) fail(ErrorCode::InvalidArgument, "input {} is given twice", quote(name));
     if (!fits(value, inputs_[index])) throw_mismatch(value, inputs_[index], index >= info_.inputs.size());
-    require_host(value, "input", name);
+    require_reachable(value, devices, "input", name);
     bound[index] = &value;
   }
   for (std::size_t i = 0; i < info_.inputs.size(); ++i) {
@@ -275,7 +281,8 @@ std::string Signature::describe_disagreements(std::span<const Value* const> boun
   return lines;
 }
 
-void Signature::bind_buffers(const NamedValues& given, std::span<const Value*> bound) const {
+void Signature::bind_buffers(const NamedValues& given, std::span<const Value*> bound,
+                             std::span<const DeviceId> devices) const {
   if (given.empty())
     fail(ErrorCode::InvalidArgument, "no output buffer is given. The outputs are: {}.",
          listing(info_.outputs));
@@ -287,7 +294,7 @@ void Signature::bind_buffers(const NamedValues& given, std::span<const Value*> b
     if (!value.is_tensor() || value.tensor().is_read_only()) {
       fail(ErrorCode::InvalidArgument, "the buffer for output {} must be a writable tensor", quote(name));
     }
-    require_host(value, "the buffer for output", name);
+    require_reachable(value, devices, "the buffer for output", name);
     for (auto earlier = given.begin(); earlier != entry; ++earlier) {
       if (overlap(earlier->value.tensor(), value.tensor())) {
         fail(ErrorCode::InvalidArgument,

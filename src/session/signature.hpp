@@ -31,14 +31,17 @@ class Signature {
   const ModelInfo& info() const { return info_; }
   std::size_t input_count() const { return inputs_.size(); }
 
-  /// Sets `bound[i]` to the value for the graph's input `i`, or to null for its default.
-  void bind_inputs(const NamedValues& given, std::span<const Value*> bound) const;
+  /// Sets `bound[i]` to the value for the graph's input `i`, or to null for its default. Tensors may be on
+  /// the host or on one of `devices`.
+  void bind_inputs(const NamedValues& given, std::span<const Value*> bound,
+                   std::span<const DeviceId> devices) const;
 
   /// A line for each named dimension on whose size the bound inputs disagree, each after a line break.
   std::string describe_disagreements(std::span<const Value* const> bound) const;
 
   /// Sets `bound[i]` to the buffer for output `i`, or to null. Their shapes are checked by `check_buffer`.
-  void bind_buffers(const NamedValues& given, std::span<const Value*> bound) const;
+  void bind_buffers(const NamedValues& given, std::span<const Value*> bound,
+                    std::span<const DeviceId> devices) const;
   void check_buffer(std::size_t output, const Tensor& buffer, const Value& result) const;
 
   std::size_t output_index(std::string_view name) const;

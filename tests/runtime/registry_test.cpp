@@ -93,7 +93,7 @@ class NarrowProvider final : public Provider {
   std::string type_;
 };
 
-class ProviderRegistryTest : public testing::Test {
+class ProviderSetTest : public testing::Test {
  protected:
   Node& add_node(const std::string& type, std::int64_t opset = 18) {
     Edge* x = graph.add_constant(Weight::of(Tensor::zeros(DataType::Float32, {2})));
@@ -110,12 +110,12 @@ class ProviderRegistryTest : public testing::Test {
   }
 
   Graph graph;
-  ProviderRegistry registry;
+  ProviderSet registry;
   ProviderId narrow = registry.register_provider(std::make_shared<NarrowProvider>("Relu"));
   ProviderId host = registry.register_provider(cpu::make_provider({}));
 };
 
-TEST_F(ProviderRegistryTest, CandidatesComeByPriority) {
+TEST_F(ProviderSetTest, CandidatesComeByPriority) {
   const Node& relu = add_node("Relu");
   EXPECT_THAT(candidates(relu), ElementsAre(narrow, host));
   EXPECT_THAT(candidates(add_node("Neg")), ElementsAre(host));
@@ -124,14 +124,14 @@ TEST_F(ProviderRegistryTest, CandidatesComeByPriority) {
   EXPECT_THAT(candidates(relu), ElementsAre(host, narrow));
 }
 
-TEST_F(ProviderRegistryTest, ABadOrderChangesNothing) {
+TEST_F(ProviderSetTest, ABadOrderChangesNothing) {
   EXPECT_THAT([&] { registry.set_priority({host, 9}); }, fails_with(ErrorCode::InvalidArgument, "id 9"));
   EXPECT_THAT([&] { registry.set_priority({host, host}); },
               fails_with(ErrorCode::InvalidArgument, "CPU twice"));
   EXPECT_THAT(registry.priority(), ElementsAre(narrow, host));
 }
 
-TEST_F(ProviderRegistryTest, PlacementRecordsDevicesAndReasons) {
+TEST_F(ProviderSetTest, PlacementRecordsDevicesAndReasons) {
   const Node& relu = add_node("Relu");
   add_node("Neg");
   const std::vector<NodePlacement> placement = place_nodes(graph, registry);
@@ -141,12 +141,12 @@ TEST_F(ProviderRegistryTest, PlacementRecordsDevicesAndReasons) {
   EXPECT_THAT(placement[1].declined, ElementsAre(Pair("narrow", "it has only Relu")));
 }
 
-TEST_F(ProviderRegistryTest, AnUnknownOperatorIsStillOffered) {
+TEST_F(ProviderSetTest, AnUnknownOperatorIsStillOffered) {
   const ProviderId vendor = registry.register_provider(std::make_shared<NarrowProvider>("Unheard"));
   EXPECT_THAT(candidates(add_node("Unheard")), ElementsAre(vendor));
 }
 
-TEST_F(ProviderRegistryTest, ADeclineNamesTheEarliestVersion) {
+TEST_F(ProviderSetTest, ADeclineNamesTheEarliestVersion) {
   EXPECT_EQ(registry.get(host).supports(add_node("Gelu", 17)).decline_reason,
             "Gelu needs opset 20; this model imports 17");
 }

@@ -12,11 +12,15 @@ struct Candidate {
   Support support;
 };
 
-/// Providers and their order of priority. It is a value: a copy can be reordered on its own.
-class ProviderRegistry {
+/// Started providers and their order of priority. It is a value: a copy can be reordered on its own.
+class ProviderSet {
  public:
   /// Appends to the priority order.
   ProviderId register_provider(std::shared_ptr<const Provider> provider);
+
+  /// Adds the provider for the nodes that only compute shapes, which need not be among the priorities.
+  void set_host(std::shared_ptr<const Provider> provider);
+  std::optional<ProviderId> host() const { return host_; }
 
   /// An unknown id is an error.
   const Provider& get(ProviderId id) const;
@@ -30,6 +34,7 @@ class ProviderRegistry {
  private:
   std::vector<std::shared_ptr<const Provider>> providers_;
   std::vector<ProviderId> priority_;
+  std::optional<ProviderId> host_;
 };
 
 }  // namespace ferrule::detail

@@ -1,0 +1,123 @@
+#include "session/runner.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+
+#include "base/tensor_access.hpp"
+#include "session/load.hpp"
+
+namespace ferrule::detail {
+namespace {
+
+bool has_odd_bools(const Value& value) {
+  if (!value.is_tensor()) return std::ranges::any_of(value.items(), has_odd_bools);
+  const Tensor& tensor = value.tensor();
+  if (tensor.dtype() != DataType::Bool || !tensor.device().type.is_host_accessible()) return false;
+  std::byte bits{};
+  for (const std::byte byte : std::span(tensor.bytes(), tensor.byte_size())) bits |= byte;
+  return bits > std::byte{1};
+}
+
+Value with_plain_bools(const Value& value) {
+  Value copy = value.clone();
+  for (std::vector<Value> pending = {copy}; !pending.empty();) {
+    Value part = std::move(pending.back());
+    pending.pop_back();
+    if (part.is_tensor()) {
+      normalize_bools(part.tensor());
+    } else {
+      pending.insert(pending.end(), part.items().begin(), part.items().end());
+    }
+  }
+  return copy;
+}
+
+bool has_fixed_shape(const ValueInfo& value) {
+  return value.kind == ValueKind::Tensor && value.shape &&
+         std::ranges::all_of(*value.shape, [](const Dimension& dim) { return dim.size.value_or(0) > 0; });
+}
+
+std::optional<std::string> why_no_cuda_graph(const Program& program, const ModelInfo& info,
+                                             const Options& options) {
+  if (std::optional<std::string> reason = why_no_replay(program)) return reason;
+  if (!std::holds_alternative<Require>(options.providers))
+    return "the provider is not required. Select it with Require.";
+  if (options.parallel_execution) return "parallel_execution is on";
+  for (const auto* values : {&info.inputs, &info.overridable_inputs, &info.outputs}) {
+    if (const auto open = std::ranges::find_if_not(*values, has_fixed_shape); open != values->end()) {
+      return fmt::format("{} is {}, and shapes must be fixed and positive. Set dimension_overrides.",
+                         quote(open->name), to_string(*open));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Caller::Caller(const Program& program, const ExecutorOptions& options)
+    : executor(program, options),
+      inputs(program.inputs.size()),
+      buffers(program.outputs.size()),
+      outputs(program.outputs.size()) {}
+
+void Caller::normalize_inputs() {
+  normalized.clear();
+  for (const Value*& input : inputs) {
+    if (input != nullptr && has_odd_bools(*input)) input = &normalized.emplace_back(with_plain_bools(*input));
+  }
+}
+
+Runner::Runner(Model& model, const Options& options, ProviderSet started, Threads threads)
+    : providers(std::move(started)), executor_options_{.threads = threads} {
+  simplify_model(model, options, providers);
+  placement = assign_model(model, options, providers);
+  program_ = build_program(std::move(model.graph), providers, *model.weights, steps);
+  for (const Memory& memory : std::span(program_->memories).subspan(1)) devices_.push_back(memory.id());
+  why_no_graph_ = why_no_cuda_graph(*program_, model.info, options);
+  if (!why_no_graph_)
+    executor_options_.on_replay_failure = [this](const std::string& cause) { stop_replaying(cause); };
+}
+
+void Runner::call(FunctionRef<void(Caller&)> body) {
+  std::unique_lock turn(turn_, std::defer_lock);
+  if (!devices_.empty()) turn.lock();
+  const auto give_back = [this](Caller* caller) {
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(caller);
+  };
+  const std::unique_ptr<Caller, decltype(give_back)> caller(take_caller(), give_back);
+  body(*caller);
+}
+
+Tensor Runner::allocate_buffer(DataType type, const Shape& shape) const {
+  if (devices_.empty() || type == DataType::String) return Tensor::zeros(type, shape);
+  Tensor buffer = allocate_pinned(*program_->memories[1].device, type, shape);
+  std::memset(buffer.bytes(), 0, buffer.byte_size());
+  return buffer;
+}
+
+CudaGraphStatus Runner::cuda_graph() const {
+  const std::lock_guard lock(mutex_);
+  return {.in_use = !why_no_graph_, .reason = why_no_graph_.value_or("")};
+}
+
+Caller* Runner::take_caller() {
+  const std::lock_guard lock(mutex_);
+  if (idle_.empty()) {
+    // Reserved now, so that giving a caller back cannot fail.
+    idle_.reserve(callers_.size() + 1);
+    return callers_.emplace_back(std::make_unique<Caller>(*program_, executor_options_)).get();
+  }
+  Caller* caller = idle_.back();
+  idle_.pop_back();
+  return caller;
+}
+
+void Runner::stop_replaying(const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  why_no_graph_ = fmt::format("the capture failed: {}", cause);
+  fmt::print(stderr, "ferrule: warning: running without a CUDA graph, since {}\n", *why_no_graph_);
+}
+
+}  // namespace ferrule::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/model.hpp"
+#include "runtime/executor.hpp"
+
+namespace ferrule::detail {
+
+/// An executor, and the arrays that carry one call's arguments to it.
+struct Caller {
+  Caller(const Program& program, const ExecutorOptions& options);
+
+  /// NumPy lets any byte stand for true, and C++ only 1.
+  void normalize_inputs();
+
+  Executor executor;
+  std::list<Value> normalized;
+  std::vector<const Value*> inputs;
+  std::vector<const Value*> buffers;
+  std::vector<Value*> outputs;
+};
+
+/// A model built for one set of providers, and the executors that run it.
+class Runner {
+ public:
+  /// Takes the model's graph, and brings its info in line with what inference finds.
+  Runner(Model& model, const Options& options, ProviderSet started, Threads threads);
+
+  /// Calls `body` with a caller that no other thread has. On a device, threads take turns.
+  void call(FunctionRef<void(Caller&)> body);
+
+  /// The devices on which a caller's tensors may be, besides the host.
+  std::span<const DeviceId> devices() const { return devices_; }
+  /// Zeros, in the host memory that suits the devices best.
+  Tensor allocate_buffer(DataType type, const Shape& shape) const;
+  CudaGraphStatus cuda_graph() const;
+
+  const ProviderSet providers;
+  std::vector<NodePlacement> placement;
+  std::vector<StepInfo> steps;
+
+ private:
+  Caller* take_caller();
+  void stop_replaying(const std::string& cause);
+
+  std::unique_ptr<const Program> program_;
+  std::vector<DeviceId> devices_;
+  ExecutorOptions executor_options_;
+  /// Recursive, since a callback may run the session again.
+  std::recursive_mutex turn_;
+  mutable std::mutex mutex_;
+  std::optional<std::string> why_no_graph_;
+  std::vector<std::unique_ptr<Caller>> callers_;
+  std::vector<Caller*> idle_;
+};
+
+}  // namespace ferrule::detail
