@@ -1,4 +1,5 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX /tests/doubles/)
 
 add_executable(ferrule_tests ${test_sources})
 target_include_directories(ferrule_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
@@ -8,3 +9,10 @@ target_link_libraries(ferrule_tests PRIVATE ferrule fmt::fmt GTest::gmock_main)
 target_compile_options(ferrule_tests PRIVATE -O0)
 
 add_test(NAME ferrule_tests COMMAND ferrule_tests --gtest_brief=1)
+
+# Stand-ins for outside libraries, each with targets of its own.
+file(GLOB double_lists CONFIGURE_DEPENDS doubles/*/CMakeLists.txt)
+foreach(double_list IN LISTS double_lists)
+  cmake_path(GET double_list PARENT_PATH double_folder)
+  add_subdirectory(${double_folder})
+endforeach()
