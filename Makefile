@@ -1,5 +1,7 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build image-codecs run test lint bench check-all check-random check-sanitizers check-arm clean
+.PHONY: setup build image-codecs bridge run test lint bench check-all check-random check-sanitizers check-arm clean
+# The targets share one build folder, and each build is parallel inside.
+.NOTPARALLEL:
 .DEFAULT_GOAL := build
 
 BUILD := build/release
@@ -38,15 +40,20 @@ image-codecs: build
 	cmake --log-level=WARNING -DFERRULE_BUILD_IMAGE_CODECS=ON $(BUILD)
 	cmake --build $(BUILD) -j $(JOBS) --target ferrule_image_codecs
 
+bridge: build
+	@scripts/install-ort-headers
+	cmake --log-level=WARNING $(BUILD)
+	cmake --build $(BUILD) -j $(JOBS) --target ferrule_modules
+
 run: build
 	$(PYTHON) examples/shapes/classify.py
 
-test: image-codecs
+test: image-codecs bridge
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(PYTHON) -m pytest -q
 
-lint: image-codecs
+lint: image-codecs bridge
 	@scripts/install-packages git clang-format-22 clang-tidy-22
 	cmake --build $(BUILD) -j $(JOBS)
 	$(PYTHON) -m scripts.lint $(BUILD)
@@ -67,6 +74,7 @@ SANITIZED := build/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 check-sanitizers: setup
 	@scripts/install-packages $(CODEC_PACKAGES)
+	@scripts/install-ort-headers
 	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 	cmake --build $(SANITIZED) -j $(JOBS)
 	ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
