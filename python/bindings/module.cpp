@@ -165,8 +165,10 @@ void bind_session(nb::module_& scope) {
             new (self) LoadedSession{load(model, options), options.functions};
           },
           "model"_a, "options"_a,
-          "Loads a model from a path or from bytes. The options are providers, intra_threads,\n"
-          "dimension_overrides, optimize, profiling, external_data_folders, cpu and custom_operators.")
+          "Loads a model from a path or from bytes. The options are providers, placement, intra_threads,\n"
+          "inter_threads, parallel_execution, dimension_overrides, optimize, profiling, "
+          "external_data_folders,\n"
+          "custom_operators, cpu, cuda, tensorrt and provider_options.")
       .def("run", run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "cancellation"_a = nb::none(), "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "Returns a dict of the named outputs or, for None or an empty list, of all in the model's order.\n"
@@ -194,6 +196,9 @@ void bind_session(nb::module_& scope) {
       .def_prop_ro(
           "fallback_events", [](const LoadedSession& self) { return to_report(self.fallback_events()); },
           "The providers that were selected and then lost.")
+      .def_prop_ro(
+          "cuda_graph", [](const LoadedSession& self) { return to_report(self.cuda_graph()); },
+          "Whether runs are replayed from a CUDA graph, and if not, why.")
       .def("__repr__", repr);
 }
 

@@ -3,14 +3,17 @@
 #include <fmt/core.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <span>
+#include <limits>
 
 #include "custom.hpp"
 #include "ferrule/error.hpp"
+#include "keywords.hpp"
 #include "reports.hpp"
+#include "selection.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -18,46 +21,74 @@ namespace {
 // The clock counts nanoseconds in 64 bits, so a much later deadline would overflow.
 constexpr double kLongestTimeoutSeconds = 1e9;
 
-template <typename Target>
-struct Keyword {
-  std::string_view name;
-  /// What the value must be, for the message if `assign` refuses it.
-  std::string_view expected;
-  bool (*assign)(nb::handle value, Target& target);
+constexpr std::string_view kBool = "True or False";
+constexpr std::string_view kCount = "an integer that fits 32 bits";
+constexpr std::string_view kDict = "a dict of its options";
+constexpr std::string_view kInteger = "an integer";
+constexpr std::string_view kShapes = "a string such as 'images:1x3x640x640,mask:1x640'";
+
+// Whether a number is in range is for its provider to say when it starts, so one that does not fit the field
+// becomes the nearest that does.
+template <auto Member, typename Target>
+bool assign_clamped(nb::handle value, Target& target) {
+  if (PyIndex_Check(value.ptr()) == 0) return false;
+  using Limits = std::numeric_limits<std::remove_reference_t<decltype(target.*Member)>>;
+  const nb::object number = steal_or_raise(PyNumber_Index(value.ptr()));
+  if (!nb::try_cast(number, target.*Member))
+    target.*Member = number < nb::int_(0) ? Limits::min() : Limits::max();
+  return true;
+}
+
+constexpr Keyword<CpuOptions> kCpuKeywords[] = {
+    {"max_isa", "a name such as 'avx2'", assign_member<&CpuOptions::max_isa>},
+    {"precision", "a name such as 'f32'", assign_member<&CpuOptions::precision>},
+};
+
+constexpr Keyword<CudaOptions> kCudaKeywords[] = {
+    {"device_id", kInteger, assign_clamped<&CudaOptions::device_id>},
+    {"tf32", kBool, assign_member<&CudaOptions::tf32>},
+    {"cuda_graph", kBool, assign_member<&CudaOptions::cuda_graph>},
+};
+
+constexpr Keyword<TensorRtOptions> kTensorRtKeywords[] = {
+    {"device_id", kInteger, assign_clamped<&TensorRtOptions::device_id>},
+    {"fp16", kBool, assign_member<&TensorRtOptions::fp16>},
+    {"tf32", kBool, assign_member<&TensorRtOptions::tf32>},
+    {"cuda_graph", kBool, assign_member<&TensorRtOptions::cuda_graph>},
+    {"workspace_bytes", kInteger, assign_clamped<&TensorRtOptions::workspace_bytes>},
+    {"builder_optimization_level", kInteger, assign_clamped<&TensorRtOptions::builder_optimization_level>},
+    {"auxiliary_streams", kInteger, assign_clamped<&TensorRtOptions::auxiliary_streams>},
+    {"sparsity", kBool, assign_member<&TensorRtOptions::sparsity>},
+    {"min_shapes", kShapes, assign_member<&TensorRtOptions::min_shapes>},
+    {"opt_shapes", kShapes, assign_member<&TensorRtOptions::opt_shapes>},
+    {"max_shapes", kShapes, assign_member<&TensorRtOptions::max_shapes>},
 };
 
 template <typename Target>
-void assign_all(const nb::dict& values, std::span<const Keyword<Target>> keywords, std::string_view what,
-                Target& target) {
-  for (const auto [key, value] : values) {
-    const auto name = nb::cast<std::string>(nb::str(key));
-    const auto keyword = std::ranges::find(keywords, name, &Keyword<Target>::name);
-    if (keyword == keywords.end()) {
-      std::string message = fmt::format("unknown {} {}. Choose from:", what, nb::repr(key).c_str());
-      for (const auto& known : keywords) message += fmt::format(" {},", known.name);
-      message.back() = '.';
-      throw nb::type_error(message.c_str());
-    }
-    if (!value.is_none() && !keyword->assign(value, target)) {
-      const auto found = nb::repr(value);
-      throw nb::type_error(
-          fmt::format("{} '{}' must be {}, not {}", what, name, keyword->expected, found.c_str()).c_str());
-    }
-  }
+bool assign_dict(nb::handle value, std::span<const Keyword<Target>> keywords, std::string_view what,
+                 Target& target) {
+  if (!is_mapping(value)) return false;
+  assign_all(copy_to_dict(value), keywords, what, target);
+  return true;
 }
 
-bool assign_providers(nb::handle value, SessionOptions& options) {
-  if (nb::isinstance(value, package_class("Require"))) {
-    std::string name;
-    if (!nb::try_cast(value.attr("provider"), name)) return false;
-    options.providers = Require(name);
-    return true;
-  }
-  std::vector<std::string> names;
-  if (!nb::isinstance(value, package_class("Auto")) || !nb::try_cast(value.attr("providers"), names)) {
-    return false;
-  }
-  options.providers = Auto(std::vector<ProviderChoice>(names.begin(), names.end()));
+bool assign_cpu(nb::handle value, SessionOptions& options) {
+  return assign_dict<CpuOptions>(value, kCpuKeywords, "cpu option", options.cpu);
+}
+
+bool assign_cuda(nb::handle value, SessionOptions& options) {
+  return assign_dict<CudaOptions>(value, kCudaKeywords, "cuda option", options.cuda);
+}
+
+bool assign_tensorrt(nb::handle value, SessionOptions& options) {
+  return assign_dict<TensorRtOptions>(value, kTensorRtKeywords, "tensorrt option", options.tensorrt);
+}
+
+template <auto Member, auto Convert>
+bool assign_converted(nb::handle value, SessionOptions& options) {
+  auto converted = Convert(value);
+  if (!converted) return false;
+  options.*Member = std::move(*converted);
   return true;
 }
 
@@ -65,17 +96,6 @@ bool assign_profiling(nb::handle value, SessionOptions& options) {
   std::filesystem::path prefix;
   if (!nb::try_cast(value, prefix)) return false;
   options.profiling = prefix.string();
-  return true;
-}
-
-constexpr Keyword<CpuOptions> kCpuKeywords[] = {
-    {"max_isa", "a name such as 'avx2'",
-     [](nb::handle value, CpuOptions& cpu) { return nb::try_cast(value, cpu.max_isa); }},
-};
-
-bool assign_cpu(nb::handle value, SessionOptions& options) {
-  if (!is_mapping(value)) return false;
-  assign_all<CpuOptions>(copy_to_dict(value), kCpuKeywords, "cpu option", options.cpu);
   return true;
 }
 
@@ -88,20 +108,24 @@ bool assign_custom_operators(nb::handle value, SessionOptions& options) {
   return true;
 }
 
-template <auto Member>
-bool assign_member(nb::handle value, SessionOptions& options) {
-  return nb::try_cast(value, options.*Member);
-}
-
 constexpr Keyword<SessionOptions> kKeywords[] = {
-    {"providers", "ferrule.Require('name') or ferrule.Auto(['name', ...])", assign_providers},
-    {"intra_threads", "an integer that fits 32 bits", assign_member<&Options::intra_threads>},
+    {"providers", "ferrule.Require('name') or ferrule.Auto(['name', ...])",
+     assign_converted<&Options::providers, to_selection>},
+    {"intra_threads", kCount, assign_member<&Options::intra_threads>},
     {"dimension_overrides", "a dict of names to integers", assign_member<&Options::dimension_overrides>},
-    {"optimize", "True or False", assign_member<&Options::optimize>},
+    {"optimize", kBool, assign_member<&Options::optimize>},
     {"profiling", "the start of a file's path", assign_profiling},
     {"external_data_folders", "a list of paths", assign_member<&Options::external_data_folders>},
-    {"cpu", "a dict of its options", assign_cpu},
+    {"cpu", kDict, assign_cpu},
     {"custom_operators", "a list of ferrule.CustomOperator", assign_custom_operators},
+    {"placement", "ferrule.ByPriority(), CpuOnly(), BySize() or Manual({...})",
+     assign_converted<&Options::placement, to_policy>},
+    {"parallel_execution", kBool, assign_member<&Options::parallel_execution>},
+    {"inter_threads", kCount, assign_member<&Options::inter_threads>},
+    {"cuda", kDict, assign_cuda},
+    {"tensorrt", kDict, assign_tensorrt},
+    {"provider_options", "a dict of providers to dicts of strings",
+     assign_member<&Options::provider_options>},
 };
 
 std::chrono::steady_clock::time_point deadline_after(double seconds) {

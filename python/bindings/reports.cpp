@@ -80,6 +80,10 @@ nb::object to_report(const FallbackEvent& event) {
   return package_class("FallbackEvent")("provider"_a = event.provider, "error"_a = event.error);
 }
 
+nb::object to_report(const CudaGraphStatus& status) {
+  return package_class("CudaGraphStatus")("in_use"_a = status.in_use, "reason"_a = status.reason);
+}
+
 nb::object to_report(const StepInfo& step) {
   return package_class("StepInfo")("name"_a = step.name, "op_type"_a = step.op_type, "kernel"_a = step.kernel,
                                    "provider"_a = step.provider, "device"_a = to_string(step.device),
@@ -89,7 +93,8 @@ nb::object to_report(const StepInfo& step) {
 
 nb::object to_report(const StepEvent& event) {
   const double seconds = std::chrono::duration<double>(event.duration).count();
-  return package_class("StepEvent")("step"_a = event.step, "seconds"_a = seconds, "flops"_a = event.flops);
+  return package_class("StepEvent")("step"_a = event.step, "seconds"_a = seconds, "flops"_a = event.flops,
+                                    "bytes"_a = event.bytes);
 }
 
 }  // namespace ferrule::python

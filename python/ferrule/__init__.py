@@ -8,6 +8,7 @@ from ferrule._custom import CustomOperator
 from ferrule._error import Error
 from ferrule._native import Cancellation, PreparedRun, Session, __version__, inspect, operators
 from ferrule._reports import (
+    CudaGraphStatus,
     FallbackEvent,
     ModelInfo,
     ModelSummary,
@@ -18,14 +19,20 @@ from ferrule._reports import (
     ValueInfo,
     ValueType,
 )
-from ferrule._selection import Auto, Require
+from ferrule._selection import Auto, ByPriority, BySize, CpuOnly, Custom, Manual, Require
 
 __all__ = [
     "Auto",
+    "ByPriority",
+    "BySize",
     "Cancellation",
+    "CpuOnly",
+    "CudaGraphStatus",
+    "Custom",
     "CustomOperator",
     "Error",
     "FallbackEvent",
+    "Manual",
     "ModelInfo",
     "ModelSummary",
     "NodePlacement",

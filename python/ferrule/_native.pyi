@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 
 from ferrule._custom import CustomOperator
 from ferrule._reports import (
+    CudaGraphStatus,
     FallbackEvent,
     ModelInfo,
     ModelSummary,
@@ -16,15 +17,37 @@ from ferrule._reports import (
     StepEvent,
     StepInfo,
 )
-from ferrule._selection import Auto, Require
+from ferrule._selection import Auto, ByPriority, BySize, CpuOnly, Manual, Require
 
 __version__: str
 
 _Path: TypeAlias = str | os.PathLike[str]
+_Policy: TypeAlias = ByPriority | CpuOnly | BySize | Manual
 
 @type_check_only
 class _CpuOptions(TypedDict, total=False):
     max_isa: str
+    precision: str
+
+@type_check_only
+class _CudaOptions(TypedDict, total=False):
+    device_id: int
+    tf32: bool
+    cuda_graph: bool
+
+@type_check_only
+class _TensorRtOptions(TypedDict, total=False):
+    device_id: int
+    fp16: bool
+    tf32: bool
+    cuda_graph: bool
+    workspace_bytes: int
+    builder_optimization_level: int
+    auxiliary_streams: int
+    sparsity: bool
+    min_shapes: str | None
+    opt_shapes: str | None
+    max_shapes: str | None
 
 @type_check_only
 class _Options(TypedDict, total=False):
@@ -36,6 +59,12 @@ class _Options(TypedDict, total=False):
     external_data_folders: Sequence[_Path] | None
     cpu: _CpuOptions | None
     custom_operators: Sequence[CustomOperator] | None
+    placement: _Policy | None
+    parallel_execution: bool
+    inter_threads: int
+    cuda: _CudaOptions | None
+    tensorrt: _TensorRtOptions | None
+    provider_options: Mapping[str, Mapping[str, str]] | None
 
 @final
 class Cancellation:
@@ -81,6 +110,8 @@ class Session:
     def steps(self) -> list[StepInfo]: ...
     @property
     def fallback_events(self) -> list[FallbackEvent]: ...
+    @property
+    def cuda_graph(self) -> CudaGraphStatus: ...
 
 @final
 class PreparedRun:

@@ -108,6 +108,18 @@ class FallbackEvent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CudaGraphStatus:
+    """Whether a session replays its runs from a CUDA graph. It is true if it does."""
+
+    in_use: bool
+    reason: str
+    """Why not."""
+
+    def __bool__(self) -> bool:
+        return self.in_use
+
+
+@dataclass(frozen=True, kw_only=True)
 class StepInfo:
     """One step of the program that a session runs, after fusion."""
 
@@ -137,3 +149,5 @@ class StepEvent:
     seconds: float
     flops: float
     """Twice the multiply-adds in the definition of its matrix products and convolutions."""
+    bytes: int = 0
+    """What a transfer between devices copied."""

@@ -1,0 +1,20 @@
+// The classes of ferrule/_selection.py as their C++ namesakes. Each gives nothing for an object of another
+// type.
+#pragma once
+
+#include <optional>
+
+#include "ferrule/options.hpp"
+#include "objects.hpp"
+
+namespace ferrule::python {
+
+/// A name or a `ferrule.Custom`.
+std::optional<ProviderChoice> to_choice(nb::handle object);
+std::optional<ProviderSelection> to_selection(nb::handle object);
+std::optional<PlacementPolicy> to_policy(nb::handle object);
+
+/// A name such as "cuda:1". Anything else is an error that speaks of `what`.
+DeviceId to_device(nb::handle name, std::string_view what);
+
+}  // namespace ferrule::python
