@@ -44,13 +44,7 @@ DataType data_type(PyArray_Descr* descr) {
 DataType data_type(PyArrayObject* array) { return data_type(PyArray_DESCR(array)); }
 
 Shape shape_of(PyArrayObject* array) {
-  const std::size_t rank = PyArray_NDIM(array);
-  if (rank > kMaxRank) {
-    throw Unconvertible(fmt::format("has {} dimensions, but a tensor has at most {}.", rank, kMaxRank));
-  }
-  Shape shape;
-  for (const npy_intp size : std::span(PyArray_DIMS(array), rank)) shape.push_back(size);
-  return shape;
+  return to_shape({PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)});
 }
 
 // With null `data`, NumPy allocates the elements.
@@ -130,7 +124,7 @@ void require_finite_stays_finite(DataType type, nb::handle literal) {
 }
 
 nb::object to_input_array(nb::handle object, DataType declared) {
-  if (PyArray_Check(object.ptr())) return nb::borrow(object);
+  if (is_array(object)) return nb::borrow(object);
   if (PyArray_IsScalar(object.ptr(), Generic)) return array_from_any(object, nullptr);
   if (has_dlpack(object)) return array_from_dlpack(object);
   // Not for the types of ml_dtypes, which wrap or give NaN in silence when a number is out of range.
@@ -233,6 +227,18 @@ DataType to_data_type(nb::handle dtype) {
   return data_type(reinterpret_cast<PyArray_Descr*>(descr.ptr()));
 }
 
+bool is_array(nb::handle object) { return PyArray_Check(object.ptr()); }
+
+Shape to_shape(std::span<const std::intptr_t> sizes) {
+  if (sizes.size() > kMaxRank) {
+    throw Unconvertible(
+        fmt::format("has {} dimensions, but a tensor has at most {}.", sizes.size(), kMaxRank));
+  }
+  Shape shape;
+  for (const std::intptr_t size : sizes) shape.push_back(size);
+  return shape;
+}
+
 bool is_viewable(DataType type) { return type != DataType::String && bit_width(type) >= 8; }
 
 Tensor to_tensor(nb::handle object, DataType declared, KeepAlive& keep_alive) {
@@ -253,11 +259,10 @@ Tensor to_tensor(nb::handle object, DataType declared, KeepAlive& keep_alive) {
 }
 
 nb::object to_output_array(nb::handle object) {
-  const bool is_array = PyArray_Check(object.ptr());
-  if (!is_array && !has_dlpack(object)) {
+  if (!is_array(object) && !has_dlpack(object)) {
     throw Unconvertible(fmt::format("is a '{}' object. Pass an array from numpy.empty.", class_name(object)));
   }
-  nb::object array = is_array ? nb::borrow(object) : array_from_dlpack(object);
+  nb::object array = is_array(object) ? nb::borrow(object) : array_from_dlpack(object);
   if (const char* flaw = output_flaw(as_array(array))) {
     throw Unconvertible(
         fmt::format("is {}, so it cannot be written in place. Pass an array from numpy.empty.", flaw));

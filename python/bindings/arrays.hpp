@@ -1,6 +1,8 @@
 // Tensors to and from NumPy arrays. Only arrays.cpp sees NumPy's C API.
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
@@ -25,6 +27,11 @@ nb::handle numpy_dtype(DataType type);
 
 /// The type of whatever `numpy.dtype` takes.
 DataType to_data_type(nb::handle dtype);
+
+bool is_array(nb::handle object);
+
+/// Throws `Unconvertible` if there are too many sizes.
+Shape to_shape(std::span<const std::intptr_t> sizes);
 
 /// Whether arrays and tensors lay this type out alike. Strings and types narrower than a byte must be copied.
 bool is_viewable(DataType type);

@@ -9,9 +9,11 @@
 #include <span>
 
 #include "custom.hpp"
+#include "device_arrays.hpp"
 #include "ferrule/ferrule.hpp"
 #include "options.hpp"
 #include "reports.hpp"
+#include "selection.hpp"
 #include "values.hpp"
 
 namespace ferrule::python {
@@ -72,8 +74,10 @@ std::vector<std::string> to_output_names(nb::handle inputs, nb::handle outputs) 
 }
 
 nb::dict run(const LoadedSession& session, nb::handle inputs, nb::handle outputs,
-             const Cancellation* cancellation, Timeout timeout, nb::handle on_step) {
+             const Cancellation* cancellation, Timeout timeout, nb::handle on_step,
+             nb::handle output_device) {
   RunOptions options = to_run_options(cancellation, timeout, on_step);
+  if (!output_device.is_none()) options.output_device = to_device(output_device, "output_device");
   options.outputs = to_output_names(inputs, outputs);
   const BorrowedValues given = to_inputs(inputs, session.info());
   return to_dict(result_without_gil([&] { return session.run(given.values, options); }));
@@ -171,9 +175,10 @@ void bind_session(nb::module_& scope) {
           "custom_operators, cpu, cuda, tensorrt and provider_options.")
       .def("run", run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "cancellation"_a = nb::none(), "timeout"_a = nb::none(), "on_step"_a = nb::none(),
+           "output_device"_a = nb::none(),
            "Returns a dict of the named outputs or, for None or an empty list, of all in the model's order.\n"
            "The cancellation and the timeout, in seconds, are checked before every step. on_step is called\n"
-           "with each StepEvent.")
+           "with each StepEvent. With an output_device such as 'cuda', tensors stay there as DeviceArrays.")
       .def("run_into", run_into, "inputs"_a, "outputs"_a, nb::kw_only(), "cancellation"_a = nb::none(),
            "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "Writes the named outputs into the caller's arrays. Every one is checked before any is written.")
@@ -246,6 +251,7 @@ void bind(nb::module_& scope) {
   nb::set_leak_warnings(false);
   scope.attr("__version__") = std::string(version());
   bind_cancellation(scope);
+  bind_device_array(scope);
   bind_prepared_run(scope);
   bind_session(scope);
   scope.def("inspect", inspect_model, "path"_a, "options"_a,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "device_arrays.hpp"
 #include "ferrule/error.hpp"
 #include "ferrule/text.hpp"
 
@@ -70,8 +71,11 @@ Value to_value(nb::handle object, const ValueType& type, KeepAlive& keep_alive) 
     Tensor keys = to_tensor(entries.keys(), type.dtype, keep_alive);
     return Value::map(std::move(keys), to_items(entries.values(), type, keep_alive));
   }
+  if (auto tensor = to_device_tensor(object, keep_alive)) return std::move(*tensor);
   return to_tensor(object, type.dtype, keep_alive);
 }
+
+bool is_on_host(const Tensor& tensor) { return tensor.device().type.is_host_accessible(); }
 
 nb::object to_object(const Value& value);
 
@@ -94,7 +98,8 @@ nb::object map_to_object(const Value& map, const nb::object& keys) {
 }
 
 nb::object to_object(const Value& value) {
-  if (value.is_tensor()) return to_array(value.tensor());
+  if (value.is_tensor())
+    return is_on_host(value.tensor()) ? to_array(value.tensor()) : to_device_array(value.tensor());
   if (value.kind() == ValueKind::Map) return map_to_object(value, keys_of(value));
   if (value.kind() == ValueKind::Optional) {
     if (value.items().empty()) return nb::none();
@@ -133,6 +138,7 @@ BorrowedValues to_inputs(nb::handle mapping, const ModelInfo& info) {
 
 BorrowedValues to_output_buffers(nb::handle mapping) {
   return convert_each(mapping, "output", [](const std::string&, nb::handle object, KeepAlive& arrays) {
+    if (auto tensor = to_device_tensor(object, arrays)) return Value(std::move(*tensor));
     return Value(output_tensor(arrays.emplace_back(to_output_array(object))));
   });
 }
@@ -154,7 +160,8 @@ void copy_in(const KeepAlive& arrays, NamedValues& values) {
 void copy_out(const NamedValues& values, const KeepAlive& arrays) {
   for (auto array = arrays.begin(); const NamedValue& entry : values) {
     const Tensor& tensor = entry.value.tensor();
-    if (!is_viewable(tensor.dtype())) naming("output", entry.name, [&] { copy_elements(tensor, *array); });
+    if (!is_viewable(tensor.dtype()) && is_on_host(tensor))
+      naming("output", entry.name, [&] { copy_elements(tensor, *array); });
     ++array;
   }
 }

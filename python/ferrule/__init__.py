@@ -6,7 +6,7 @@ outputs = session.run({"image": pixels})
 
 from ferrule._custom import CustomOperator
 from ferrule._error import Error
-from ferrule._native import Cancellation, PreparedRun, Session, __version__, inspect, operators
+from ferrule._native import Cancellation, DeviceArray, PreparedRun, Session, __version__, inspect, operators
 from ferrule._reports import (
     CudaGraphStatus,
     FallbackEvent,
@@ -30,6 +30,7 @@ __all__ = [
     "CudaGraphStatus",
     "Custom",
     "CustomOperator",
+    "DeviceArray",
     "Error",
     "FallbackEvent",
     "Manual",

@@ -3,6 +3,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, final, type_check_only
 
+import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Unpack
 
@@ -74,6 +75,17 @@ class Cancellation:
     def is_cancelled(self) -> bool: ...
 
 @final
+class DeviceArray:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def device(self) -> str: ...
+    def __dlpack__(self, **keywords: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
 class Session:
     def __init__(
         self, model: _Path | bytes | bytearray | memoryview, **options: Unpack[_Options]
@@ -86,6 +98,7 @@ class Session:
         cancellation: Cancellation | None = None,
         timeout: float | None = None,
         on_step: Callable[[StepEvent], object] | None = None,
+        output_device: str | None = None,
     ) -> dict[str, Any]: ...
     def run_into(
         self,
