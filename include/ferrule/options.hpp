@@ -17,21 +17,9 @@
 
 #include "ferrule/device.hpp"
 #include "ferrule/extend/operator.hpp"
+#include "ferrule/registry.hpp"
 
 namespace ferrule {
-
-using ProviderSettings = std::map<std::string, std::string>;
-
-/// Any other provider or plugin of an installed ONNX Runtime, apart from CUDA and TensorRT.
-struct Custom {
-  /// For reports and events.
-  std::string name{};
-  /// As ONNX Runtime names it, such as "XnnpackExecutionProvider".
-  std::string provider{};
-  ProviderSettings options{};
-  /// The device that it really runs on.
-  DeviceId device{};
-};
 
 /// Names a provider, in any case.
 struct ProviderChoice {
@@ -43,25 +31,30 @@ struct ProviderChoice {
   std::optional<Custom> custom;
 };
 
-/// Runs everything on one provider. It is an error if that cannot start or declines a node.
+/// Runs everything on one provider. It is an error if that cannot start, declines a node or fails in a run.
+/// Nodes that only compute shapes run on the host, and do not count.
 struct Require {
   explicit Require(ProviderChoice choice) : provider(std::move(choice)) {}
 
   ProviderChoice provider;
 };
 
-/// Gives each node to the first of these providers that accepts it. One that cannot start is left out, with
-/// a warning and an entry in `Session::fallback_events`.
+/// Gives each node to the first of these providers that accepts it. One that cannot start or build, or fails
+/// in a run, is left out from then on, with a warning and an entry in `Session::fallback_events`.
 struct Auto {
   Auto(std::initializer_list<ProviderChoice> choices) : providers(choices) {}
   explicit Auto(std::vector<ProviderChoice> choices) : providers(std::move(choices)) {}
 
   std::vector<ProviderChoice> providers;
+  /// Set by `default_providers`. While the list is unchanged, it stands for the order of `Options::registry`,
+  /// and a provider that is not installed is lost without a warning.
+  bool is_default = false;
 };
 
 using ProviderSelection = std::variant<Require, Auto>;
 
-/// The selection of a session whose options name none.
+/// The selection of a session whose options name none: Core ML and the CPU on macOS, and elsewhere TensorRT,
+/// CUDA and the CPU.
 ProviderSelection default_providers();
 
 /// A node goes to the first provider that accepts it.
@@ -84,7 +77,7 @@ using PlacementPolicy = std::variant<ByPriority, CpuOnly, BySize, Manual>;
 struct CpuOptions {
   /// The widest instruction set that kernels may use: "best", "avx512", "avx2", "neon" or "portable".
   std::string max_isa = "best";
-  /// Of products: "f32", or "bf16" where the provider has kernels for it.
+  /// Of products. "bf16" is a failure to start, since the provider has no such kernels.
   std::string precision = "f32";
 };
 
@@ -140,6 +133,8 @@ struct Options {
   TensorRtOptions tensorrt{};
   /// By provider, for those that have no struct above.
   std::map<std::string, ProviderSettings> provider_options{};
+  /// What the names in `providers` mean.
+  ProviderRegistry registry{};
 
   /// `Require("cpu")`, with all else at its default.
   static Options cpu_only() { return {.providers = Require{"cpu"}}; }
@@ -157,7 +152,7 @@ class Cancellation {
 
 /// One execution of one step.
 struct StepEvent {
-  /// An index into `Session::steps`.
+  /// An index into `Session::steps`, which a fallback replaces.
   std::size_t step = 0;
   std::chrono::steady_clock::time_point start{};
   std::chrono::steady_clock::duration duration{};

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ferrule/device.hpp"
@@ -28,6 +29,16 @@ struct NodePlacement {
 struct FallbackEvent {
   std::string provider;
   std::string error;
+};
+
+/// Whether a provider can start on this machine.
+struct ProviderStatus {
+  std::string name;
+  /// The device that it runs on, or would.
+  DeviceId device{};
+  bool available = false;
+  /// What it lacks, and how to get that. Empty if it is available.
+  std::string reason{};
 };
 
 /// Whether a session replays its runs from a CUDA graph.
@@ -84,6 +95,19 @@ struct OperatorInfo {
 
 /// The built-in operators, by domain and type.
 std::vector<OperatorInfo> operators();
+
+/// Tries to start each provider of `options.registry`, and each `Custom` one that the options select. It
+/// prints nothing.
+std::vector<ProviderStatus> providers(const Options& options = {});
+
+/// Whether a GPU provider of this build has a kernel for the standard operator, for some types at least. It
+/// needs no GPU.
+bool is_gpu_capable(std::string_view op_type);
+
+/// The name of the provider that a policy gives a node, if the GPU providers are selected before the CPU and
+/// accept all that they have kernels for. An unknown size counts as large.
+std::string decide_placement(std::string_view op_type, std::optional<std::uint64_t> output_bytes,
+                             const PlacementPolicy& policy);
 
 /// Describes a model, also one that cannot run here. It is an error if the file cannot be read as a model.
 ModelSummary inspect(const std::filesystem::path& path, const Options& options = {});

@@ -19,8 +19,11 @@ class SessionState;
 
 class PreparedRun;
 
-/// A loaded model. Any number of threads may run it at once, and copies share it. It keeps no reference to
-/// the file or bytes that it was loaded from.
+/// A loaded model. Any number of threads may run it at once, and copies share it. The file or bytes that it
+/// was loaded from may change or go.
+///
+/// A session that can still fall back to another provider keeps a copy of the bytes, or reads its files again
+/// when it must. If they have changed by then, the run fails instead.
 class Session {
  public:
   explicit Session(const std::filesystem::path& path, const Options& options = {});
@@ -40,7 +43,7 @@ class Session {
   PreparedRun prepare() const;
 
   const ModelInfo& info() const;
-  /// The name of the provider in use: the first of the selection that started.
+  /// The name of the provider in use: the first of the selection that runs a node.
   std::string provider() const;
   /// The number of threads that a run may use.
   std::size_t intra_threads() const;

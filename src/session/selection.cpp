@@ -1,94 +1,124 @@
 #include "session/selection.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 
 #include "base/text.hpp"
 #include "providers/cpu/provider.hpp"
+#include "session/builtin_providers.hpp"
+#include "session/choices.hpp"
 #include "session/modules.hpp"
+#include "session/nvidia_probe.hpp"
 
-namespace ferrule {
-
-ProviderSelection default_providers() { return Auto{"cpu"}; }
-
-namespace detail {
+namespace ferrule::detail {
 namespace {
 
-struct KnownProvider {
-  std::string_view name;
-  std::string_view display_name;
-  /// Null for a provider that this build does not have.
-  std::shared_ptr<const Provider> (*start)(const Options&) = nullptr;
-};
-
-constexpr auto kKnownProviders = std::to_array<KnownProvider>({
-    {"cpu", "CPU", [](const Options& options) { return cpu::make_provider(options.cpu); }},
-    {"cuda", "CUDA", [](const Options& options) { return load_module("cuda").start("cuda", options); }},
-    {"tensorrt", "TensorRT"},
-    {"webgpu", "WebGPU"},
-    {"openvino", "OpenVINO"},
-    {"coreml", "CoreML"},
-    {"directml", "DirectML"},
-    {"rocm", "ROCm"},
-    {"qnn", "QNN"},
-    {"mlx", "MLX"},
-    {"onnxruntime", "ONNX Runtime"},
-});
-
-std::string provider_names(bool in_this_build) {
-  std::vector<std::string_view> names;
-  for (const KnownProvider& known : kKnownProviders) {
-    if ((known.start != nullptr) == in_this_build) names.push_back(known.name);
+ProviderSettings settings_of(std::string_view name, const Options& options) {
+  for (const auto& [provider, settings] : options.provider_options) {
+    if (normalized_name(provider) == name) return settings;
   }
-  return fmt::format("{}", fmt::join(names, ", "));
+  return {};
 }
 
-std::vector<const KnownProvider*> look_up(std::span<const ProviderChoice> choices) {
-  if (choices.empty())
-    fail(ErrorCode::InvalidArgument, "providers is empty. Name at least one, such as 'cpu'.");
-  std::vector<const KnownProvider*> found;
-  for (const ProviderChoice& choice : choices) {
-    const auto* known =
-        std::ranges::find(kKnownProviders, normalized_name(choice.name), &KnownProvider::name);
-    if (known == kKnownProviders.end()) {
-      fail(ErrorCode::InvalidArgument, "there is no provider named {}. This build has: {}. It lacks: {}.",
-           quote(choice.name), provider_names(true), provider_names(false));
-    }
-    if (std::ranges::count(found, known) > 0) {
-      fail(ErrorCode::InvalidArgument, "providers lists {} twice", known->display_name);
-    }
-    found.push_back(known);
+/// The module finds the provider's settings under its name in lower case, and a `Custom` one's in the choice.
+std::shared_ptr<const Provider> start_in(std::string_view module, ProviderChoice choice, Options options) {
+  ProviderSettings settings = settings_of(choice.name, options);
+  options.provider_options.clear();
+  if (choice.custom) {
+    settings.merge(choice.custom->options);
+    choice.custom->options = std::move(settings);
+  } else if (!settings.empty()) {
+    options.provider_options.emplace(choice.name, std::move(settings));
   }
-  return found;
+  return load_module(module).start(choice, options);
+}
+
+void require_nvidia_gpu(std::string_view module) {
+  if (is_substituted(module)) return;
+  // First, since a driver that has a GPU takes a good part of a second to start.
+  require_module(module);
+  if (const std::optional<Error>& reason = why_no_nvidia_gpu()) throw Error(*reason);
+}
+
+/// Spares a session that did not ask for TensorRT the time to load ONNX Runtime.
+void require_tensorrt() {
+  if (is_substituted(kBridgeModule)) return;
+  require_module(kBridgeModule);
+  // A broken driver is left for the CUDA provider to warn of.
+  if (const std::optional<Error>& reason = why_no_nvidia_gpu())
+    throw Error(ErrorCode::NotFound, reason->what());
+  if (!is_tensorrt_installed())
+    fail(ErrorCode::NotFound,
+         "there is no libnvinfer.so.10. Install TensorRT and onnxruntime-gpu; see docs/bridge.md.");
+}
+
+std::shared_ptr<const Provider> start_builtin(const BuiltinProvider& builtin, const ProviderChoice& choice,
+                                              const Options& options) {
+  if (builtin.has_typed_options && !settings_of(builtin.name, options).empty()) {
+    fail(ErrorCode::InvalidArgument,
+         "it takes no provider_options. Set the fields of the option '{}' instead.", builtin.name);
+  }
+  if (builtin.module.empty()) return cpu::make_provider(options.cpu);
+  if (builtin.name == "cuda") require_nvidia_gpu(builtin.module);
+  return start_in(builtin.module, choice, options);
 }
 
 }  // namespace
 
-Selection start_providers(const Options& options) {
-  const auto* required = std::get_if<Require>(&options.providers);
-  const auto choices = required != nullptr ? std::span(&required->provider, 1)
-                                           : std::span(std::get<Auto>(options.providers).providers);
-  Selection selection;
-  std::vector<std::string> causes;
-  for (const KnownProvider* known : look_up(choices)) {
+std::shared_ptr<const Provider> start_provider(const ProviderChoice& choice, const Options& options) {
+  try {
+    if (const BuiltinProvider* builtin = find_builtin_provider(choice.name))
+      return start_builtin(*builtin, choice, options);
+    return start_in(kBridgeModule, choice, options);
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail(ErrorCode::ProviderFailure, "{}", printable(error.what()));
+  }
+}
+
+Selection start_providers(const Options& options, std::vector<Loss> lost) {
+  const bool is_default = is_default_selection(options.providers);
+  const std::vector<ProviderChoice> unasked = std::get<Auto>(default_providers()).providers;
+  Selection selection{{}, std::move(lost)};
+  for (const ProviderChoice& choice : selected_providers(options)) {
+    if (std::ranges::any_of(selection.losses,
+                            [&](const Loss& loss) { return loss.event.provider == choice.name; }))
+      continue;
+    const bool is_named = !is_default || std::ranges::count(unasked, choice.name, &ProviderChoice::name) == 0;
     try {
-      if (known->start == nullptr) {
-        fail(ErrorCode::ProviderFailure, "this build of Ferrule does not have it. Select 'cpu' instead.");
-      }
-      const std::shared_ptr<const Provider> provider = known->start(options);
+      if (!is_named && choice.name == "tensorrt") require_tensorrt();
+      const std::shared_ptr<const Provider> provider = start_provider(choice, options);
       selection.providers.register_provider(provider);
-      if (known->name == "cpu") selection.providers.set_host(provider);
+      if (choice.name == "cpu") selection.providers.set_host(provider);
     } catch (const Error& error) {
-      causes.push_back(fmt::format("the {} provider cannot start: {}", known->display_name, error.what()));
-      selection.events.push_back({std::string(known->name), causes.back()});
+      std::string cause = fmt::format("the {} provider cannot start: {}", display_name(choice), error.what());
+      selection.losses.push_back(
+          {{choice.name, std::move(cause)}, !is_named && error.code() == ErrorCode::NotFound});
     }
   }
-  if (selection.providers.priority().empty()) fail(ErrorCode::ProviderFailure, "{}", fmt::join(causes, "\n"));
+  if (selection.providers.priority().empty())
+    fail(ErrorCode::ProviderFailure, "{}", causes_of(selection.losses));
   if (!selection.providers.host()) selection.providers.set_host(cpu::make_provider({}));
-  for (const std::string& cause : causes) fmt::print(stderr, "ferrule: warning: {}\n", cause);
   return selection;
 }
 
-}  // namespace detail
-}  // namespace ferrule
+std::string causes_of(std::span<const Loss> losses) {
+  std::string lines;
+  for (const Loss& loss : losses) lines += (lines.empty() ? "" : "\n") + loss.event.error;
+  return lines;
+}
+
+std::vector<FallbackEvent> events_of(std::span<const Loss> losses) {
+  std::vector<FallbackEvent> events(losses.size());
+  std::ranges::transform(losses, events.begin(), &Loss::event);
+  return events;
+}
+
+void warn_of(std::span<const Loss> losses) {
+  for (const Loss& loss : losses) {
+    if (!loss.is_quiet) fmt::print(stderr, "ferrule: warning: {}\n", loss.event.error);
+  }
+}
+
+}  // namespace ferrule::detail

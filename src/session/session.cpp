@@ -56,7 +56,9 @@ class SessionState {
         profiler(options.profiling),
         selection(start_providers(options)),
         runner(model, options, selection.providers, threads),
-        signature(std::make_unique<Signature>(std::move(model.info))) {}
+        signature(std::make_unique<Signature>(std::move(model.info))) {
+    warn_of(selection.losses);
+  }
 
   /// Calls `body` with a caller that no other thread has, and with options that feed the profiler.
   void call(const RunOptions& options, FunctionRef<void(Caller&, const RunOptions&)> body) {
@@ -198,7 +200,9 @@ std::string Session::provider() const {
 std::size_t Session::intra_threads() const { return state_->threads.count(); }
 std::vector<NodePlacement> Session::placement() const { return state_->runner.placement; }
 std::vector<StepInfo> Session::steps() const { return state_->runner.steps; }
-std::vector<FallbackEvent> Session::fallback_events() const { return state_->selection.events; }
+std::vector<FallbackEvent> Session::fallback_events() const {
+  return detail::events_of(state_->selection.losses);
+}
 CudaGraphStatus Session::cuda_graph() const { return state_->runner.cuda_graph(); }
 
 std::filesystem::path Session::end_profiling() const {

@@ -113,7 +113,10 @@ def test_auto_does_not_take_a_name_for_a_list_of_letters():
 @pytest.mark.parametrize("providers", [None, ferrule.Require("CPU"), ferrule.Auto(["cpu"])])
 def test_reports_where_nodes_run(providers):
     session = ferrule.Session(RELU, providers=providers, cpu={"max_isa": "portable"})
-    assert (session.provider, session.intra_threads, session.fallback_events) == ("cpu", 1, [])
+    assert (session.provider, session.intra_threads) == ("cpu", 1)
+    assert [event.provider for event in session.fallback_events] == (
+        [] if providers else ["tensorrt", "cuda"]
+    )
     assert session.placement == [
         ferrule.NodePlacement(node="act", op_type="Relu", provider="cpu", declined={})
     ]

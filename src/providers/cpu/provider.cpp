@@ -1,5 +1,6 @@
 #include "providers/cpu/provider.hpp"
 
+#include "base/text.hpp"
 #include "ops/custom.hpp"
 #include "passes/pipelines.hpp"
 #include "providers/cpu/custom.hpp"
@@ -40,6 +41,11 @@ class CpuProvider final : public Provider {
 }  // namespace
 
 std::shared_ptr<const Provider> make_provider(const CpuOptions& options) {
+  const std::string precision = normalized_name(options.precision);
+  if (precision == "bf16")
+    fail(ErrorCode::Unsupported, "cpu.precision is 'bf16', and there are no bfloat16 products. Use 'f32'.");
+  if (precision != "f32")
+    fail(ErrorCode::InvalidArgument, "cpu.precision is {}. Give 'f32' or 'bf16'.", quote(options.precision));
   return std::make_shared<CpuProvider>(select_microkernels(options.max_isa));
 }
 
