@@ -6,6 +6,7 @@
 #include "ferrule/error.hpp"
 #include "ferrule/model_info.hpp"
 #include "ferrule/options.hpp"
+#include "ferrule/parse_device.hpp"
 #include "ferrule/registry.hpp"
 #include "ferrule/report.hpp"
 #include "ferrule/session.hpp"

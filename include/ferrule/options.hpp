@@ -160,6 +160,8 @@ struct StepEvent {
   double flops = 0;
   /// What a transfer between devices copied.
   std::size_t bytes = 0;
+  /// Which of the run's threads did it: 0 is the caller's, and others exist only with `parallel_execution`.
+  std::size_t thread = 0;
 };
 
 struct RunOptions {

@@ -48,6 +48,14 @@ struct CudaGraphStatus {
   std::string reason{};
 };
 
+/// A value that a step reads.
+struct StepInput {
+  std::string name;
+  std::string type;
+  /// The index of the step that computes it; absent for an input of the model or of a branch.
+  std::optional<std::size_t> step;
+};
+
 /// One step of the program that a session runs, after fusion.
 struct StepInfo {
   std::string name;
@@ -65,6 +73,10 @@ struct StepInfo {
   bool shape_only = false;
   /// For a step inside a branch, the index of the step that owns the branch.
   std::optional<std::size_t> parent;
+  /// What it reads, apart from constants.
+  std::vector<StepInput> inputs{};
+  /// The outputs of the model, or of its branch, that it computes.
+  std::vector<std::string> graph_outputs{};
 };
 
 struct ModelSummary {

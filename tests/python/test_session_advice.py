@@ -47,8 +47,8 @@ def test_no_names_stand_for_all_outputs(outputs):
     assert list(ferrule.Session(ADD).run(FEEDS, outputs)) == ["y"]
 
 
-def test_an_unknown_provider_lists_those_of_this_build():
-    with pytest.raises(ferrule.Error, match=r"This build has: cpu\b"):
+def test_an_unknown_provider_lists_the_names():
+    with pytest.raises(ferrule.Error, match=r"The names are: cpu\b"):
         ferrule.Session(ADD, providers=ferrule.Require("abacus"))
 
 
