@@ -12,6 +12,7 @@
 #include "device_arrays.hpp"
 #include "ferrule/ferrule.hpp"
 #include "options.hpp"
+#include "providers.hpp"
 #include "reports.hpp"
 #include "selection.hpp"
 #include "values.hpp"
@@ -172,7 +173,7 @@ void bind_session(nb::module_& scope) {
           "Loads a model from a path or from bytes. The options are providers, placement, intra_threads,\n"
           "inter_threads, parallel_execution, dimension_overrides, optimize, profiling, "
           "external_data_folders,\n"
-          "custom_operators, cpu, cuda, tensorrt and provider_options.")
+          "custom_operators, cpu, cuda, tensorrt, provider_options and registry.")
       .def("run", run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "cancellation"_a = nb::none(), "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "output_device"_a = nb::none(),
@@ -190,7 +191,7 @@ void bind_session(nb::module_& scope) {
       .def_prop_ro(
           "info", [](const LoadedSession& self) { return to_report(self.info()); },
           "The model's inputs, outputs, opsets and metadata.")
-      .def_prop_ro("provider", &Session::provider, "The first provider of the selection that started.")
+      .def_prop_ro("provider", &Session::provider, "The first provider of the selection that runs a node.")
       .def_prop_ro("intra_threads", &Session::intra_threads, "The number of threads that a run may use.")
       .def_prop_ro(
           "placement", [](const LoadedSession& self) { return to_report(self.placement()); },
@@ -253,6 +254,7 @@ void bind(nb::module_& scope) {
   bind_cancellation(scope);
   bind_device_array(scope);
   bind_prepared_run(scope);
+  bind_providers(scope);
   bind_session(scope);
   scope.def("inspect", inspect_model, "path"_a, "options"_a,
             "Describes a model, also one that cannot run here. The options are those of Session.");

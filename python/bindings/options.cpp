@@ -118,14 +118,14 @@ constexpr Keyword<SessionOptions> kKeywords[] = {
     {"external_data_folders", "a list of paths", assign_member<&Options::external_data_folders>},
     {"cpu", kDict, assign_cpu},
     {"custom_operators", "a list of ferrule.CustomOperator", assign_custom_operators},
-    {"placement", "ferrule.ByPriority(), CpuOnly(), BySize() or Manual({...})",
-     assign_converted<&Options::placement, to_policy>},
+    {"placement", kPolicies, assign_converted<&Options::placement, to_policy>},
     {"parallel_execution", kBool, assign_member<&Options::parallel_execution>},
     {"inter_threads", kCount, assign_member<&Options::inter_threads>},
     {"cuda", kDict, assign_cuda},
     {"tensorrt", kDict, assign_tensorrt},
     {"provider_options", "a dict of providers to dicts of strings",
      assign_member<&Options::provider_options>},
+    {"registry", "a ferrule.ProviderRegistry", assign_member<&Options::registry>},
 };
 
 std::chrono::steady_clock::time_point deadline_after(double seconds) {

@@ -80,21 +80,40 @@ nb::object to_report(const FallbackEvent& event) {
   return package_class("FallbackEvent")("provider"_a = event.provider, "error"_a = event.error);
 }
 
+nb::object to_report(const ProviderEntry& entry) {
+  nb::object plugin = nb::none();
+  if (const auto& config = entry.plugin)
+    plugin =
+        package_class("Custom")(config->name, config->provider, config->options, to_string(config->device));
+  return package_class("ProviderEntry")("name"_a = entry.name, "device"_a = to_string(entry.device),
+                                        "plugin"_a = plugin);
+}
+
+nb::object to_report(const ProviderStatus& status) {
+  return package_class("ProviderStatus")("name"_a = status.name, "device"_a = to_string(status.device),
+                                         "available"_a = status.available, "reason"_a = status.reason);
+}
+
 nb::object to_report(const CudaGraphStatus& status) {
   return package_class("CudaGraphStatus")("in_use"_a = status.in_use, "reason"_a = status.reason);
 }
 
+nb::object to_report(const StepInput& input) {
+  return package_class("StepInput")("name"_a = input.name, "type"_a = input.type, "step"_a = input.step);
+}
+
 nb::object to_report(const StepInfo& step) {
-  return package_class("StepInfo")("name"_a = step.name, "op_type"_a = step.op_type, "kernel"_a = step.kernel,
-                                   "provider"_a = step.provider, "device"_a = to_string(step.device),
-                                   "nodes"_a = step.nodes, "outputs"_a = step.outputs,
-                                   "shape_only"_a = step.shape_only, "parent"_a = step.parent);
+  return package_class("StepInfo")(
+      "name"_a = step.name, "op_type"_a = step.op_type, "kernel"_a = step.kernel,
+      "provider"_a = step.provider, "device"_a = to_string(step.device), "nodes"_a = step.nodes,
+      "outputs"_a = step.outputs, "shape_only"_a = step.shape_only, "parent"_a = step.parent,
+      "inputs"_a = to_report(step.inputs), "graph_outputs"_a = step.graph_outputs);
 }
 
 nb::object to_report(const StepEvent& event) {
   const double seconds = std::chrono::duration<double>(event.duration).count();
   return package_class("StepEvent")("step"_a = event.step, "seconds"_a = seconds, "flops"_a = event.flops,
-                                    "bytes"_a = event.bytes);
+                                    "bytes"_a = event.bytes, "thread"_a = event.thread);
 }
 
 }  // namespace ferrule::python

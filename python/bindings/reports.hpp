@@ -19,7 +19,10 @@ nb::object to_report(const ModelSummary& summary);
 nb::object to_report(const OperatorInfo& info);
 nb::object to_report(const NodePlacement& placement);
 nb::object to_report(const FallbackEvent& event);
+nb::object to_report(const ProviderEntry& entry);
+nb::object to_report(const ProviderStatus& status);
 nb::object to_report(const CudaGraphStatus& status);
+nb::object to_report(const StepInput& input);
 nb::object to_report(const StepInfo& step);
 nb::object to_report(const StepEvent& event);
 

@@ -9,6 +9,9 @@
 
 namespace ferrule::python {
 
+/// For a message about an object that is no policy.
+inline constexpr std::string_view kPolicies = "ferrule.ByPriority(), CpuOnly(), BySize() or Manual({...})";
+
 /// A name or a `ferrule.Custom`.
 std::optional<ProviderChoice> to_choice(nb::handle object);
 std::optional<ProviderSelection> to_selection(nb::handle object);

@@ -6,7 +6,19 @@ outputs = session.run({"image": pixels})
 
 from ferrule._custom import CustomOperator
 from ferrule._error import Error
-from ferrule._native import Cancellation, DeviceArray, PreparedRun, Session, __version__, inspect, operators
+from ferrule._native import (
+    Cancellation,
+    DeviceArray,
+    PreparedRun,
+    ProviderRegistry,
+    Session,
+    __version__,
+    decide_placement,
+    inspect,
+    is_gpu_capable,
+    operators,
+    providers,
+)
 from ferrule._reports import (
     CudaGraphStatus,
     FallbackEvent,
@@ -14,8 +26,11 @@ from ferrule._reports import (
     ModelSummary,
     NodePlacement,
     OperatorInfo,
+    ProviderEntry,
+    ProviderStatus,
     StepEvent,
     StepInfo,
+    StepInput,
     ValueInfo,
     ValueType,
 )
@@ -39,13 +54,20 @@ __all__ = [
     "NodePlacement",
     "OperatorInfo",
     "PreparedRun",
+    "ProviderEntry",
+    "ProviderRegistry",
+    "ProviderStatus",
     "Require",
     "Session",
     "StepEvent",
     "StepInfo",
+    "StepInput",
     "ValueInfo",
     "ValueType",
     "__version__",
+    "decide_placement",
     "inspect",
+    "is_gpu_capable",
     "operators",
+    "providers",
 ]

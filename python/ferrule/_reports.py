@@ -1,9 +1,11 @@
 """What Ferrule says about a model and about how it runs it. Each mirrors the C++ struct of its name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+
+from ferrule._selection import Custom
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +110,29 @@ class FallbackEvent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProviderEntry:
+    """A provider in a `ProviderRegistry`."""
+
+    name: str
+    device: str
+    """The device that it really runs on, such as "cuda:0"."""
+    plugin: Custom | None
+    """What `load_plugin` was given, with ONNX Runtime's name for the provider filled in."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderStatus:
+    """Whether a provider can start on this machine."""
+
+    name: str
+    device: str
+    """The device that it runs on, or would."""
+    available: bool
+    reason: str
+    """What it lacks, and how to get that. Empty if it is available."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CudaGraphStatus:
     """Whether a session replays its runs from a CUDA graph. It is true if it does."""
 
@@ -117,6 +142,16 @@ class CudaGraphStatus:
 
     def __bool__(self) -> bool:
         return self.in_use
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepInput:
+    """A value that a step reads."""
+
+    name: str
+    type: str
+    step: int | None
+    """The index of the step that computes it; None for an input of the model or of a branch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +173,10 @@ class StepInfo:
     """The step only computes from shapes, so it runs when they change and not in every run."""
     parent: int | None
     """For a step inside a branch, the index of the step that owns the branch."""
+    inputs: list[StepInput] = field(default_factory=list)
+    """What it reads, apart from constants."""
+    graph_outputs: list[str] = field(default_factory=list)
+    """The outputs of the model, or of its branch, that it computes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,3 +190,5 @@ class StepEvent:
     """Twice the multiply-adds in the definition of its matrix products and convolutions."""
     bytes: int = 0
     """What a transfer between devices copied."""
+    thread: int = 0
+    """Under `parallel_execution`, which of the run's threads did the step; 0 is the caller's."""

@@ -10,8 +10,8 @@ class Custom:
 
     name: str
     """For reports and events."""
-    provider: str
-    """As ONNX Runtime names it, such as "XnnpackExecutionProvider"."""
+    provider: str = ""
+    """As ONNX Runtime names it, such as "XnnpackExecutionProvider". A plugin's library may tell it."""
     options: Mapping[str, str] = field(default_factory=dict, hash=False)
     device: str = "cpu"
     """The device that it really runs on, such as "webgpu" or "custom:7"."""

@@ -5,9 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from graphs import assert_same, model
 
 import ferrule
+from graphs import assert_same, model
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 NEG = model("g (float[2,3] x) => (float[2,3] y) { y = Neg(x) }")
