@@ -13,20 +13,6 @@
 namespace ferrule::detail {
 namespace {
 
-enum class AttributeKind : std::int64_t {
-  Undefined = 0,
-  Float = 1,
-  Int = 2,
-  String = 3,
-  Tensor = 4,
-  Graph = 5,
-  FloatList = 6,
-  IntList = 7,
-  StringList = 8,
-  SparseTensor = 11,
-  Type = 13,
-};
-
 /// The fields of an `AttributeProto`, of which its kind selects one.
 struct AttributeFields {
   std::string_view name;

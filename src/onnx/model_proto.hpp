@@ -29,6 +29,21 @@ using Opsets = std::map<std::string_view, std::int64_t>;
 
 struct GraphProto;
 
+/// `AttributeProto.AttributeType`.
+enum class AttributeKind : std::int64_t {
+  Undefined = 0,
+  Float = 1,
+  Int = 2,
+  String = 3,
+  Tensor = 4,
+  Graph = 5,
+  FloatList = 6,
+  IntList = 7,
+  StringList = 8,
+  SparseTensor = 11,
+  Type = 13,
+};
+
 /// Inside a function: whatever the call gives for this attribute of the function.
 struct AttributeReference {
   std::string_view name;

@@ -1,0 +1,14 @@
+// A graph's nodes each keep their opset, and a file has one for each domain.
+#pragma once
+
+#include <cstdint>
+
+#include "ir/graph.hpp"
+
+namespace ferrule::detail {
+
+/// The node, without its captures and subgraphs, as `opset` of its domain says the same. It is an
+/// `Unsupported` error if that opset cannot.
+NodeSpec restate(const Node& node, std::int64_t opset);
+
+}  // namespace ferrule::detail
