@@ -6,10 +6,9 @@
 #include <vector>
 
 #include "base/function_ref.hpp"
-#include "ir/shape_context.hpp"
-#include "runtime/program.hpp"
+#include "runtime/boundary.hpp"
 #include "runtime/replay.hpp"
-#include "runtime/workspace.hpp"
+#include "runtime/reshaper.hpp"
 
 namespace ferrule::detail {
 
@@ -17,12 +16,14 @@ struct ExecutorOptions {
   Threads threads;
   /// If set, runs are replayed from a recording, which the program must allow.
   Replayer::FailureHandler on_replay_failure{};
+  /// How many steps may run at once.
+  std::size_t inter_threads = 1;
 };
 
 /// One caller's state for running a program: its values, plans and memory. It stays usable after an error.
 /// The caller's tensors may be on the host or on any of the program's devices, and when a run returns or
 /// throws, no device has work left.
-class Executor final : private StepHost {
+class Executor {
  public:
   /// Called with each output's index and result before any buffer is written; it throws to refuse.
   using OutputCheck = FunctionRef<void(std::size_t, const Value&)>;
@@ -30,7 +31,7 @@ class Executor final : private StepHost {
   Executor(const Program& program, const ExecutorOptions& options);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
-  ~Executor() override;
+  ~Executor();
 
   /// Gives each output that is not null a value that owns its elements. A null input takes its default.
   void run(std::span<const Value* const> inputs, std::span<Value* const> outputs, const RunOptions& options);
@@ -40,75 +41,31 @@ class Executor final : private StepHost {
                 OutputCheck check, const RunOptions& options);
 
  private:
-  struct StepState {
-    KernelContext context;
-    double flops = 0;
-    std::vector<std::unique_ptr<Executor>> nested;
-  };
-  struct SegmentState {
-    bool is_shaped = false;
-    /// What the watched slots held when it was.
-    std::vector<Shape> shapes;
-    std::vector<Tensor> values;
-    /// The steps that have work in a run.
-    std::vector<std::size_t> active;
-  };
-
-  void run_subgraph(std::size_t index, std::span<const Value* const> inputs,
-                    std::span<Value* const> outputs) override;
-
   void run_to(MemoryId target, std::span<const Value* const> inputs, std::span<Value* const> outputs,
               const RunOptions& options);
+  void run_subgraph(std::size_t step, std::size_t index, std::span<const Value* const> inputs,
+                    std::span<Value* const> outputs);
   /// Runs all segments. `place_outputs` binds a segment's outputs once their shapes are known.
   void execute(std::span<const Value* const> inputs, const RunOptions& options,
                FunctionRef<void(const Segment&)> place_outputs);
-  void bind_inputs(std::span<const Value* const> inputs);
-  void stage_output(SlotId slot);
-  void release_results();
 
-  MemoryId memory_of(DeviceId device) const;
-  /// Whether steps can use a caller's tensor in that memory as it is.
-  bool can_bind(SlotId slot, MemoryId memory) const;
-  void await_caller(std::span<const Value* const> values) const;
-  /// Copies a tensor between any two memories, and waits for that.
-  void copy_now(const Tensor& from, Tensor& to) const;
-  void synchronize() const;
-
-  bool is_stale(std::size_t segment) const;
   void reshape(std::size_t segment);
-  /// Returns whether the step has work in a run.
-  bool reshape_step(std::size_t index);
-  /// Leaves the types of the outputs in `rule_outputs_`.
-  void call_rule(std::size_t index);
-  void apply_rule(std::size_t index);
-
-  void run_segment(const SegmentState& segment);
+  void run_segment(std::size_t segment);
   void run_steps(std::span<const std::size_t> steps);
+  void run_step(std::size_t index);
   void run_observed(std::size_t index);
-  [[noreturn]] void throw_in_current_step(const Error& error) const;
 
   const Program& program_;
-  std::vector<Value> values_;
-  /// The arguments of all steps, which their contexts view.
-  std::vector<Value*> arguments_;
-  std::vector<StepState> steps_;
-  std::vector<SegmentState> segments_;
+  ExecutorOptions nested_options_;
+  Frame frame_;
   Workspace workspace_;
-  /// One in each memory.
-  std::vector<MemoryBlock> scratch_blocks_;
+  Reshaper reshaper_;
+  Boundary boundary_;
   std::optional<Replayer> replayer_;
-  /// Host copies of the inputs that came on a device, but that the host needs.
-  std::vector<Tensor> downloaded_;
-  /// For each output, where it goes when it cannot go to the caller at once.
-  std::vector<Tensor> staging_;
-
-  // Kept between calls of the shape rules, for their capacity.
-  std::vector<TypeInfo> rule_types_;
-  std::vector<RuleInput> rule_inputs_;
-  std::vector<TypeInfo> rule_outputs_;
-
+  /// By step and subgraph; each is made when it first runs.
+  std::vector<std::vector<std::unique_ptr<Executor>>> nested_;
+  /// Those of the present run.
   const RunOptions* options_ = nullptr;
-  std::size_t current_step_ = 0;
 };
 
 }  // namespace ferrule::detail

@@ -16,6 +16,8 @@ std::optional<std::string> why_no_replay(const Program& program) {
       continue;
     if (step.memory == kHostMemory || is_transfer(*step.node))
       return fmt::format("{} needs the host in every run", describe(*step.node));
+    // A recording would repeat the numbers of its first run.
+    if (step.node->op->has(kRandom)) return fmt::format("{} is random", describe(*step.node));
   }
   return std::nullopt;
 }
@@ -24,7 +26,8 @@ void Replayer::run(Steps steps, FunctionRef<void(Steps)> enqueue) {
   if (has_failed_) return enqueue(steps);
   const auto node = [&](std::size_t index) -> const Node& { return *program_.steps[index].node; };
   const auto first = std::ranges::find_if_not(steps, is_input_transfer, node);
-  const auto last = std::ranges::find_if_not(steps.rbegin(), steps.rend(), is_output_transfer, node).base();
+  const auto last =
+      std::ranges::find_if_not(steps.rbegin(), std::reverse_iterator(first), is_output_transfer, node).base();
   const Memory& memory = program_.memories.back();
   if (recording_) {
     enqueue({steps.begin(), first});

@@ -8,8 +8,12 @@
 
 namespace ferrule::detail {
 
-Workspace::Workspace(const Program& program) : program_(program), places_(program.slots.size()) {
-  for (const Memory& memory : program.memories) arenas_.emplace_back(memory);
+Workspace::Workspace(const Program& program, Frame& frame)
+    : program_(program), frame_(frame), places_(program.slots.size()) {
+  for (const Memory& memory : program.memories) {
+    arenas_.emplace_back(memory);
+    scratch_.emplace_back(memory);
+  }
   for (const MemoryId memory : program.carry_buffers) carry_buffers_.emplace_back(program.memories[memory]);
   for (const Segment& segment : program.segments) {
     SegmentMemory& memory = segments_.emplace_back();
@@ -24,13 +28,20 @@ Workspace::Workspace(const Program& program) : program_(program), places_(progra
   }
 }
 
-void Workspace::fit(std::size_t segment, std::span<const Value> values) {
+void Workspace::fit_scratch(std::size_t step) {
+  const KernelContext& context = frame_.context(step);
+  MemoryBlock& block = scratch_[program_.steps[step].memory];
+  if (block.reserve(context.scratch_size())) ++epoch_;
+  context.host().scratch = block.data();
+}
+
+void Workspace::fit(std::size_t segment) {
   SegmentMemory& memory = segments_[segment];
   bool outgrown = false;
   for (const SlotId slot : memory.local) {
     Place& place = places_[slot];
-    const SlotId owner = choose_owner(slot, values);
-    const std::size_t size = values[slot].tensor().byte_size();
+    const SlotId owner = choose_owner(slot);
+    const std::size_t size = frame_.tensor(slot).byte_size();
     outgrown = outgrown || owner != place.owner || size > place.capacity;
     place.owner = owner;
     place.capacity = std::max(place.capacity, size);
@@ -41,7 +52,7 @@ void Workspace::fit(std::size_t segment, std::span<const Value> values) {
       if (arenas_[id].reserve(memory.sizes[id])) ++epoch_;
     }
     for (const SlotId slot : memory.carried) {
-      if (carry_buffers_[program_.slots[slot].index].reserve(values[slot].tensor().byte_size())) ++epoch_;
+      if (carry_buffers_[program_.slots[slot].index].reserve(frame_.tensor(slot).byte_size())) ++epoch_;
     }
     if (outgrown) memory.bound_epoch = 0;
   } catch (...) {
@@ -51,10 +62,10 @@ void Workspace::fit(std::size_t segment, std::span<const Value> values) {
   }
 }
 
-SlotId Workspace::choose_owner(SlotId slot, std::span<const Value> values) const {
-  const Tensor& result = values[slot].tensor();
+SlotId Workspace::choose_owner(SlotId slot) const {
+  const Tensor& result = frame_.tensor(slot);
   for (const SlotId candidate : program_.steps[program_.slots[slot].first_step].in_place) {
-    const Tensor& input = values[candidate].tensor();
+    const Tensor& input = frame_.tensor(candidate);
     if (input.byte_size() == result.byte_size() && input.element_count() == result.element_count()) {
       return places_[candidate].owner;
     }
@@ -80,15 +91,17 @@ std::size_t Workspace::plan(std::span<const SlotId> all, MemoryId memory) {
   return layout.size;
 }
 
-void Workspace::rebind(std::size_t segment, std::span<Value> values) {
+void Workspace::rebind(std::size_t segment) {
   SegmentMemory& memory = segments_[segment];
   for (const SlotId slot : memory.local) {
-    TensorAccess::set_data(values[slot].tensor(),
+    TensorAccess::set_data(frame_.tensor(slot),
                            arenas_[program_.slots[slot].memory].data() + places_[slot].offset);
   }
   for (const SlotId slot : memory.carried) {
-    TensorAccess::set_data(values[slot].tensor(), carry_buffers_[program_.slots[slot].index].data());
+    TensorAccess::set_data(frame_.tensor(slot), carry_buffers_[program_.slots[slot].index].data());
   }
+  for (std::size_t step = program_.segments[segment].begin; step < program_.segments[segment].end; ++step)
+    frame_.context(step).host().scratch = scratch_[program_.steps[step].memory].data();
   memory.bound_epoch = epoch_;
 }
 

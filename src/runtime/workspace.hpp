@@ -4,23 +4,26 @@
 #include <span>
 #include <vector>
 
-#include "runtime/program.hpp"
+#include "runtime/frame.hpp"
 
 namespace ferrule::detail {
 
-/// The memory of one executor's `Arena` and `Carried` slots. There is an arena on each device, which all
-/// segments share, since nothing in it is live between them.
+/// The memory of one frame's `Arena` and `Carried` slots, and its steps' scratch. There is an arena on each
+/// device, which all segments share, since nothing in it is live between them.
 class Workspace {
  public:
-  explicit Workspace(const Program& program);
+  Workspace(const Program& program, Frame& frame);
+
+  /// Gives a step the scratch that its kernel has asked for.
+  void fit_scratch(std::size_t step);
 
   /// Makes room for the segment's values at their present sizes. Each keeps its place and capacity unless one
   /// has outgrown its own.
-  void fit(std::size_t segment, std::span<const Value> values);
+  void fit(std::size_t segment);
 
-  /// Points the segment's values at their memory, if that has moved since they last were.
-  void bind(std::size_t segment, std::span<Value> values) {
-    if (segments_[segment].bound_epoch != epoch_) rebind(segment, values);
+  /// Points the segment's values and steps at their memory, if that has moved since they last were.
+  void bind(std::size_t segment) {
+    if (segments_[segment].bound_epoch != epoch_) rebind(segment);
   }
 
  private:
@@ -38,15 +41,17 @@ class Workspace {
     std::size_t bound_epoch = 0;
   };
 
-  SlotId choose_owner(SlotId slot, std::span<const Value> values) const;
+  SlotId choose_owner(SlotId slot) const;
   std::size_t plan(std::span<const SlotId> slots, MemoryId memory);
-  void rebind(std::size_t segment, std::span<Value> values);
+  void rebind(std::size_t segment);
 
   const Program& program_;
+  Frame& frame_;
   std::vector<Place> places_;
   std::vector<SegmentMemory> segments_;
   std::vector<MemoryBlock> arenas_;
   std::vector<MemoryBlock> carry_buffers_;
+  std::vector<MemoryBlock> scratch_;
   /// Counts the times that any memory may have moved.
   std::size_t epoch_ = 1;
 };
