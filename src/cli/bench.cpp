@@ -3,214 +3,180 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <tuple>
 
 #include "commands.hpp"
 #include "ferrule/ferrule.hpp"
+#include "measurements.hpp"
+#include "steps.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// The first run touches every page; two more fill the caches and wake the threads.
-constexpr int kWarmUpRuns = 2;
-// Bounds the samples of a tiny model, which would otherwise count as its memory.
-constexpr std::size_t kMostRuns = 100'000;
-// Operators are timed in runs of their own, since reading the clock at every step slows a small model.
-constexpr std::size_t kTimedRunsPerTracedRun = 4;
-
 struct Percentile {
   const char* name;
   double fraction;
+
+  /// By nearest rank, so it is always a time that was measured.
+  double of(const std::vector<double>& rising) const {
+    const auto rank = static_cast<std::size_t>(std::ceil(fraction * static_cast<double>(rising.size())));
+    return rising[std::max<std::size_t>(rank, 1) - 1];
+  }
 };
 constexpr Percentile kPercentiles[] = {{"min", 0}, {"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"max", 1}};
 
-/// What all the steps with one operator and kernel do in one run.
-struct KernelCost {
-  std::string op_type;
-  std::string kernel;
-  double calls = 0;
-  double seconds = 0;
-  double flops = 0;
+double mean(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+/// What all the steps with one operator, kernel and provider do in one run.
+struct KernelCost : Cost {
+  /// The first of them.
+  const StepInfo* step = nullptr;
   double share = 0;
 
   double gflops_per_second() const { return seconds > 0 ? flops / seconds / 1e9 : 0; }
 };
 
-struct Measurements {
-  double load_seconds = 0;
-  double first_run_seconds = 0;
-  /// In rising order.
-  std::vector<double> latencies{};
-  std::optional<std::uint64_t> peak_memory_bytes{};
-  std::vector<KernelCost> kernels{};
-  std::optional<std::string> trace{};
-
-  double mean() const {
-    return std::reduce(latencies.begin(), latencies.end()) / static_cast<double>(latencies.size());
-  }
-  /// By nearest rank, so it is always a time that was measured.
-  double at(Percentile percentile) const {
-    const auto rank =
-        static_cast<std::size_t>(std::ceil(percentile.fraction * static_cast<double>(latencies.size())));
-    return latencies[std::max<std::size_t>(rank, 1) - 1];
-  }
-};
-
-double to_seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-double time_run(const Session& session, const NamedValues& inputs) {
-  const auto start = Clock::now();
-  session.run(inputs);
-  return to_seconds(Clock::now() - start);
-}
-
-std::vector<double> time_runs(const Session& session, const NamedValues& inputs, const BenchRequest& bench) {
-  std::vector<double> latencies;
-  const auto start = Clock::now();
-  const auto is_enough = [&] {
-    if (bench.runs > 0) return latencies.size() == bench.runs;
-    return latencies.size() == kMostRuns || to_seconds(Clock::now() - start) >= bench.seconds;
-  };
-  do {
-    latencies.push_back(time_run(session, inputs));
-  } while (!is_enough());
-  std::ranges::sort(latencies);
-  return latencies;
-}
-
-// getrusage would count the memory of the process that started this one.
-std::optional<std::uint64_t> peak_memory_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::uint64_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024;
-  }
-  return std::nullopt;
-}
-
-std::vector<KernelCost> time_steps(const Session& session, const NamedValues& inputs, std::size_t runs) {
-  std::vector<KernelCost> costs;
-  const std::vector<StepInfo> steps = session.steps();
-  for (const StepInfo& step : steps) costs.push_back({step.op_type, step.kernel});
-  const RunOptions options{.on_step = [&](const StepEvent& event) {
-    KernelCost& cost = costs[event.step];
-    cost.calls += 1;
-    cost.seconds += to_seconds(event.duration);
-    cost.flops += event.flops;
-    // The step that owns a branch is timed around it, so keep only its own part.
-    if (const auto parent = steps[event.step].parent) costs[*parent].seconds -= to_seconds(event.duration);
-  }};
-  for (std::size_t run = 0; run < runs; ++run) session.run(inputs, options);
-  return costs;
-}
-
 // Slowest first.
-std::vector<KernelCost> group_by_kernel(const std::vector<KernelCost>& steps, std::size_t runs) {
-  std::map<std::pair<std::string, std::string>, KernelCost> groups;
+std::vector<KernelCost> group_by_kernel(const Measurements& measured) {
+  std::map<std::tuple<std::string, std::string, std::string>, KernelCost> groups;
   double total_seconds = 0;
-  for (const KernelCost& step : steps) {
-    if (step.calls == 0) continue;
-    KernelCost& group =
-        groups.try_emplace({step.op_type, step.kernel}, KernelCost{step.op_type, step.kernel}).first->second;
-    group.calls += step.calls;
-    group.seconds += step.seconds;
-    group.flops += step.flops;
-    total_seconds += step.seconds;
+  for (std::size_t index = 0; const StepInfo& step : measured.steps) {
+    const Cost& cost = measured.costs[index++];
+    if (cost.calls == 0) continue;
+    KernelCost& group = groups[{step.op_type, step.kernel, step.provider}];
+    if (group.step == nullptr) group.step = &step;
+    group.calls += cost.calls;
+    group.seconds += cost.seconds;
+    group.flops += cost.flops;
+    total_seconds += cost.seconds;
   }
   std::vector<KernelCost> result;
   for (auto& [key, group] : groups) {
     group.share = total_seconds > 0 ? group.seconds / total_seconds : 0;
-    for (double* sum : {&group.calls, &group.seconds, &group.flops}) *sum /= static_cast<double>(runs);
     result.push_back(group);
   }
   std::ranges::stable_sort(result, std::greater{}, &KernelCost::seconds);
   return result;
 }
 
-Json to_json(const Measurements& measured, const Session& session, const NamedValues& inputs) {
-  Json report = {
-      {"provider", session.provider()},
-      {"intra_threads", session.intra_threads()},
-      {"inputs", Json::array()},
-      {"load_seconds", measured.load_seconds},
-      {"first_run_seconds", measured.first_run_seconds},
-      {"runs", measured.latencies.size()},
-      {"latency_seconds", {{"mean", measured.mean()}}},
-      {"peak_memory_bytes", measured.peak_memory_bytes ? Json(*measured.peak_memory_bytes) : Json()},
-      {"operators", Json::array()}};
+Json operators_to_json(const Measurements& measured) {
+  Json operators = Json::array();
+  for (const KernelCost& cost : group_by_kernel(measured)) {
+    operators.push_back({{"op_type", cost.step->op_type},
+                         {"kernel", cost.step->kernel},
+                         {"provider", cost.step->provider},
+                         {"calls", cost.calls},
+                         {"seconds", cost.seconds},
+                         {"share", cost.share},
+                         {"flops", cost.flops},
+                         {"gflops_per_second", cost.gflops_per_second()}});
+  }
+  return operators;
+}
+
+Json transfers_to_json(const Measurements& measured) {
+  Json transfers = Json::array();
+  for (std::size_t index = 0; index < measured.steps.size(); ++index) {
+    if (!is_transfer(measured.steps[index])) continue;
+    const Cost& cost = measured.costs[index];
+    transfers.emplace_back(transfer_to_json(measured.steps[index], index))
+        .update({{"calls", cost.calls}, {"bytes", cost.bytes}, {"seconds", cost.seconds}});
+  }
+  return transfers;
+}
+
+Json to_json(const Measurements& measured, double load_seconds, const Session& session,
+             const NamedValues& inputs) {
+  Json report = providers_to_json(session);
+  report.update(
+      {{"intra_threads", session.intra_threads()},
+       {"inputs", Json::array()},
+       {"prepared", measured.prepared},
+       {"load_seconds", load_seconds},
+       {"first_run_seconds", measured.first_run_seconds},
+       {"runs", measured.latencies.size()},
+       {"latency_seconds", {{"mean", mean(measured.latencies)}}},
+       {"peak_memory_bytes", measured.peak_memory_bytes ? Json(*measured.peak_memory_bytes) : Json()},
+       {"operators", operators_to_json(measured)},
+       {"transfers", transfers_to_json(measured)}});
   for (const auto& [name, value] : inputs)
     report["inputs"].push_back({{"name", name}, {"type", describe(value)}});
   for (const Percentile percentile : kPercentiles)
-    report["latency_seconds"][percentile.name] = measured.at(percentile);
-  for (const KernelCost& cost : measured.kernels) {
-    report["operators"].push_back({{"op_type", cost.op_type},
-                                   {"kernel", cost.kernel},
-                                   {"calls", cost.calls},
-                                   {"seconds", cost.seconds},
-                                   {"share", cost.share},
-                                   {"flops", cost.flops},
-                                   {"gflops_per_second", cost.gflops_per_second()}});
-  }
+    report["latency_seconds"][percentile.name] = percentile.of(measured.latencies);
   if (measured.trace) report["trace"] = *measured.trace;
   return report;
 }
 
-void print(const Measurements& measured, const Session& session, const NamedValues& inputs) {
-  Table given("Inputs", "<<");
-  for (const auto& [name, value] : inputs) given.add({name, describe(value)});
-  given.print();
+void print_session(const Measurements& measured, double load_seconds, const Session& session) {
+  const auto is_on_cuda = [](const StepInfo& step) { return step.device.type == DeviceType::Cuda; };
+  Table table("Session", "<<");
+  table.add({"provider", describe_providers(session)});
+  if (const std::string lost = describe_losses(session); !lost.empty())
+    table.add({"without", lost + "; `ferrule explain` says why"});
+  if (std::ranges::any_of(measured.steps, is_on_cuda))
+    table.add({"CUDA graph", describe_cuda_graph(session)});
+  table.add({"threads", fmt::to_string(session.intra_threads())});
+  table.add({"buffers", measured.prepared ? "prepared" : "new in each run"});
+  table.add({"load", format_seconds(load_seconds)});
+  table.add({"first run", format_seconds(measured.first_run_seconds)});
+  if (measured.peak_memory_bytes) table.add({"peak memory", format_bytes(*measured.peak_memory_bytes)});
+  if (measured.trace) table.add({"trace", *measured.trace});
+  table.print();
+}
 
-  Table summary("Session", "<<");
-  summary.add({"provider", session.provider()});
-  summary.add({"threads", fmt::to_string(session.intra_threads())});
-  summary.add({"load", format_seconds(measured.load_seconds)});
-  summary.add({"first run", format_seconds(measured.first_run_seconds)});
-  if (measured.peak_memory_bytes) summary.add({"peak memory", format_bytes(*measured.peak_memory_bytes)});
-  if (measured.trace) summary.add({"trace", *measured.trace});
-  summary.print();
-
-  const std::size_t runs = measured.latencies.size();
-  Table latency(fmt::format("Latency over {} run{}", runs, runs == 1 ? "" : "s"), "<>");
+void print_latencies(const std::vector<double>& latencies) {
+  Table table("Latency over " + format_plural(latencies.size(), "run"), "<>");
   for (const Percentile percentile : kPercentiles)
-    latency.add({percentile.name, format_seconds(measured.at(percentile))});
-  latency.add({"mean", format_seconds(measured.mean())});
-  latency.print();
+    table.add({percentile.name, format_seconds(percentile.of(latencies))});
+  table.add({"mean", format_seconds(mean(latencies))});
+  table.print();
+}
 
-  Table operators("Operators, per run", "<<>>>>");
-  operators.add({"operator", "kernel", "calls", "time", "share", "GFLOP/s"});
-  for (const KernelCost& cost : measured.kernels) {
-    operators.add({cost.op_type, cost.kernel, fmt::format("{:g}", cost.calls), format_seconds(cost.seconds),
-                   fmt::format("{:.1f}%", 100 * cost.share),
-                   cost.flops > 0 ? fmt::format("{:.1f}", cost.gflops_per_second()) : ""});
+void print_operators(const Measurements& measured) {
+  Table table("Operators, per run", "<<<>>>>");
+  table.add({"operator", "kernel", "provider", "calls", "time", "share", "GFLOP/s"});
+  for (const KernelCost& cost : group_by_kernel(measured)) {
+    table.add({cost.step->op_type, cost.step->kernel, cost.step->provider, fmt::format("{:g}", cost.calls),
+               format_seconds(cost.seconds), fmt::format("{:.1f}%", 100 * cost.share),
+               cost.flops > 0 ? fmt::format("{:.1f}", cost.gflops_per_second()) : ""});
   }
-  operators.print();
+  table.print();
+}
+
+void print_transfers(const Measurements& measured) {
+  Table table("Transfers, per run", "<<>>");
+  for (std::size_t index = 0; const StepInfo& step : measured.steps) {
+    const Cost& cost = measured.costs[index++];
+    if (!is_transfer(step) || cost.calls == 0) continue;
+    table.add({step.inputs.at(0).name, route_of(step), format_bytes(std::llround(cost.bytes)),
+               format_seconds(cost.seconds)});
+  }
+  table.print();
 }
 
 }  // namespace
 
 void bench_command(const Request& request, const BenchRequest& bench) {
-  const auto start = Clock::now();
+  const auto start = std::chrono::steady_clock::now();
   const Session session(request.model, request.options);
-  Measurements measured{.load_seconds = to_seconds(Clock::now() - start)};
-
+  const double load_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   const NamedValues inputs = gather_inputs(bench.inputs, session.info());
-  measured.first_run_seconds = time_run(session, inputs);
-  for (int run = 0; run < kWarmUpRuns; ++run) session.run(inputs);
-  // Ended here, so that recording costs the timed runs nothing.
-  if (request.options.profiling) measured.trace = session.end_profiling().string();
-  measured.latencies = time_runs(session, inputs, bench);
-  measured.peak_memory_bytes = peak_memory_bytes();
-  const std::size_t traced_runs = 1 + measured.latencies.size() / kTimedRunsPerTracedRun;
-  measured.kernels = group_by_kernel(time_steps(session, inputs, traced_runs), traced_runs);
+  const Measurements measured = measure(session, inputs, bench, request.options.profiling.has_value());
+  if (request.json) return print_json(to_json(measured, load_seconds, session, inputs));
 
-  if (request.json) return print_json(to_json(measured, session, inputs));
-  print(measured, session, inputs);
+  Table given("Inputs", "<<");
+  for (const auto& [name, value] : inputs) given.add({name, describe(value)});
+  given.print();
+  print_session(measured, load_seconds, session);
+  print_latencies(measured.latencies);
+  print_operators(measured);
+  print_transfers(measured);
 }
 
 }  // namespace ferrule::cli

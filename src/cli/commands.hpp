@@ -33,7 +33,8 @@ struct BenchRequest {
 
 void run_command(const Request& request, const RunRequest& run);
 void inspect_command(const Request& request);
-void explain_command(const Request& request);
+void explain_command(const Request& request, bool dot);
 void bench_command(const Request& request, const BenchRequest& bench);
+void providers_command(const Request& request);
 
 }  // namespace ferrule::cli

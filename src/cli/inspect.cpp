@@ -63,13 +63,6 @@ Json summary_to_json(const ModelSummary& summary) {
           {"refusal", summary.refusal ? Json(*summary.refusal) : Json()}};
 }
 
-std::string shortened(const std::string& text) {
-  if (text.size() <= kLongestShownText) return text;
-  std::size_t end = kLongestShownText;
-  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a UTF-8 sequence.
-  return text.substr(0, end) + "...";
-}
-
 std::string flops_text(const ModelSummary& summary) {
   if (!summary.flops && summary.refusal) return "unknown; the model cannot run here";
   if (!summary.flops) return "unknown; it depends on sizes that the model leaves open";
@@ -83,8 +76,8 @@ void print_model(const ModelSummary& summary) {
   std::vector<std::string> opsets;
   for (const auto& [domain, version] : info.opsets) opsets.push_back(fmt::format("{} {}", domain, version));
   Table table("Model", "<<");
-  if (!info.graph_name.empty()) table.add({"name", shortened(info.graph_name)});
-  if (!info.description.empty()) table.add({"description", shortened(info.description)});
+  if (!info.graph_name.empty()) table.add({"name", shortened(info.graph_name, kLongestShownText)});
+  if (!info.description.empty()) table.add({"description", shortened(info.description, kLongestShownText)});
   if (!info.producer_name.empty()) table.add({"producer", info.producer_name + ' ' + info.producer_version});
   table.add({"IR version", fmt::to_string(info.ir_version)});
   table.add({"opsets", fmt::to_string(fmt::join(opsets, ", "))});
@@ -121,7 +114,8 @@ void inspect_command(const Request& request) {
   print_values("Outputs", summary.info.outputs);
   print_operators(summary);
   Table metadata("Metadata", "<<");
-  for (const auto& [key, value] : summary.info.metadata) metadata.add({key, shortened(value)});
+  for (const auto& [key, value] : summary.info.metadata)
+    metadata.add({key, shortened(value, kLongestShownText)});
   metadata.print();
   fmt::print("{}\n", summary.refusal ? "It cannot run here: " + *summary.refusal : "It can run here.");
 }

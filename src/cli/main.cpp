@@ -3,13 +3,13 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
-#include <cstdio>
+#include <functional>
 #include <limits>
 #include <new>
 
 #include "commands.hpp"
 #include "ferrule/ferrule.hpp"
+#include "option_values.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
@@ -20,133 +20,232 @@ constexpr int kWrongCall = 2;
 
 using Words = std::vector<std::string>;
 
-// CLI11's own conversion reads "010" as octal and wraps "-1" around.
-template <typename Number>
-Number parse_number(const std::string& option, std::string_view text, Number least) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error == std::errc{} && end == text.data() + text.size() && number >= least &&
-      number <= std::numeric_limits<Number>::max()) {
-    return number;
-  }
-  throw CLI::ValidationError(
-      option, fmt::format("expected {} of at least {}, not '{}'",
-                          std::is_integral_v<Number> ? "an integer" : "a number", least, text));
+using Assign = std::function<void(const std::string&)>;
+
+/// What the arguments say.
+struct Call {
+  Request request;
+  ProviderWords providers;
+  RunRequest run;
+  BenchRequest bench;
+  bool dot = false;
+};
+
+/// An `Error` from `assign` makes the call a wrong one.
+Assign validating(const std::string& name, Assign assign) {
+  return [option = name.substr(name.rfind(',') + 1), assign = std::move(assign)](const std::string& word) {
+    try {
+      assign(word);
+    } catch (const Error& error) {
+      throw CLI::ValidationError(option, error.what());
+    }
+  };
+}
+
+CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& form, Assign assign,
+                       const std::string& help) {
+  return command.add_option_function<std::string>(name, validating(name, std::move(assign)), help)
+      ->type_name(form);
+}
+
+template <typename Text>
+CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& form, Text& target,
+                      const std::string& help) {
+  return add_value(command, name, form, [&target](const std::string& word) { target = word; }, help);
 }
 
 template <typename Number>
 CLI::Option* add_number(CLI::App& command, const std::string& name, Number& target,
                         std::type_identity_t<Number> least, const std::string& help) {
-  const auto assign = [name, least, &target](const std::string& text) {
-    target = parse_number(name, text, least);
-  };
-  return command.add_option_function<std::string>(name, assign, help)->type_name("N");
+  const auto assign = [least, &target](const std::string& word) { target = parse_number(word, least); };
+  return add_value(command, name, "N", assign, help);
+}
+
+// Whether it is in range is for its provider to say, when that starts.
+template <typename Number>
+void add_setting(CLI::App& command, const std::string& name, Number& target, const std::string& help) {
+  add_number(command, name, target, std::numeric_limits<Number>::min(),
+             fmt::format("{}; {} by default", help, target));
+}
+
+// Adds --NAME and --no-NAME.
+void add_switch(CLI::App& command, const std::string& name, bool& target, const std::string& help) {
+  command.add_flag(fmt::format("--{0},!--no-{0}", name), target,
+                   fmt::format("{}; {} by default", help, target ? "on" : "off"));
 }
 
 // Takes one word each time that it is given, so that it cannot swallow the model's path.
-CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& word,
-                          const std::function<void(const Words&)>& assign, const std::string& help) {
-  return command.add_option_function<Words>(name, assign, help)->type_name(word)->allow_extra_args(false);
+CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& form, Assign assign,
+                          const std::string& help) {
+  const auto assign_each = [each = validating(name, std::move(assign))](const Words& words) {
+    std::ranges::for_each(words, each);
+  };
+  return command.add_option_function<Words>(name, assign_each, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
 }
 
-void assign_overrides(const Words& words, Options& options) {
-  const std::string option = "--dimension-overrides";
-  for (const std::string& word : words) {
-    const std::size_t equals = word.rfind('=');
-    if (equals == std::string::npos) {
-      throw CLI::ValidationError(option, fmt::format("expected NAME=SIZE, not '{}'", word));
-    }
-    options.dimension_overrides[word.substr(0, equals)] =
-        parse_number<std::int64_t>(option, word.substr(equals + 1), 1);
-  }
+void add_tensorrt_options(CLI::App& command, TensorRtOptions& options) {
+  command.option_defaults()->group("TensorRT");
+  add_setting(command, "--tensorrt-device-id", options.device_id, "The GPU");
+  add_switch(command, "tensorrt-fp16", options.fp16, "Allow float16 inside the engine");
+  add_switch(command, "tensorrt-tf32", options.tf32, "Allow TF32");
+  add_switch(command, "tensorrt-cuda-graph", options.cuda_graph, "Allow a CUDA graph");
+  add_switch(command, "tensorrt-sparsity", options.sparsity, "Allow sparse kernels");
+  add_setting(command, "--tensorrt-workspace-bytes", options.workspace_bytes, "The builder's scratch memory");
+  add_setting(command, "--tensorrt-builder-optimization-level", options.builder_optimization_level,
+              "From 0 to 5");
+  add_setting(command, "--tensorrt-auxiliary-streams", options.auxiliary_streams,
+              "Further streams, or -1 to let TensorRT choose");
+  add_text(command, "--tensorrt-min-shapes", "SHAPES", options.min_shapes,
+           "The smallest inputs, like images:1x3x640x640,mask:1x640");
+  add_text(command, "--tensorrt-opt-shapes", "SHAPES", options.opt_shapes, "The inputs to tune for");
+  add_text(command, "--tensorrt-max-shapes", "SHAPES", options.max_shapes, "The largest inputs");
 }
 
-void add_session_options(CLI::App& command, Options& options) {
+// Called last, which puts them at the end of the help.
+void add_provider_options(CLI::App& command, Call& call) {
+  Options& options = call.request.options;
+  command.option_defaults()->group("Providers");
+  add_repeated(command, "--custom", "NAME=PROVIDER[@DEVICE]",
+               std::bind_front(&ProviderWords::add_custom, &call.providers),
+               "Give a name to another provider of ONNX Runtime");
+  add_repeated(command, "--plugin", "NAME=LIBRARY",
+               std::bind_front(&ProviderWords::add_plugin, &call.providers),
+               "Load a plugin provider of ONNX Runtime");
+  add_repeated(
+      command, "--provider-options", "PROVIDER.KEY=VALUE",
+      [&](const std::string& word) { add_provider_option(word, options); },
+      "For a provider that has no options below");
+  add_text(command, "--cpu-max-isa", "NAME", options.cpu.max_isa,
+           "best (the default), avx512, avx2, neon or portable");
+  add_text(command, "--cpu-precision", "NAME", options.cpu.precision, "Of products; f32 by default");
+  command.option_defaults()->group("CUDA");
+  add_setting(command, "--cuda-device-id", options.cuda.device_id, "The GPU");
+  add_switch(command, "cuda-tf32", options.cuda.tf32, "Allow TF32");
+  add_switch(command, "cuda-cuda-graph", options.cuda.cuda_graph, "Allow a CUDA graph");
+  add_tensorrt_options(command, options.tensorrt);
+}
+
+// For every command that loads a model.
+void add_loading_options(CLI::App& command, Options& options) {
   command.option_defaults()->group("Session");
-  const auto use_any = [&](const Words& names) {
-    options.providers = Auto(std::vector<ProviderChoice>(names.begin(), names.end()));
-  };
-  const auto require = [&](const std::string& name) { options.providers = Require(name); };
-  const auto override_dimensions = [&](const Words& words) { assign_overrides(words, options); };
-  const auto allow = [&](const Words& paths) {
-    options.external_data_folders.assign(paths.begin(), paths.end());
-  };
-
-  auto* providers = add_repeated(command, "--providers", "NAME,", use_any,
-                                 "Give each node to the first of these that accepts it");
-  providers->delimiter(',');
-  command.add_option_function<std::string>("--require", require, "Run everything on this provider, or fail")
-      ->type_name("NAME")
-      ->excludes(providers);
   add_number(command, "--intra-threads", options.intra_threads, 0,
              "Threads inside an operator; the default, 0, uses every available core");
-  add_repeated(command, "--dimension-overrides", "NAME=SIZE,", override_dimensions, "Fix named dimensions")
+  command.add_flag("--parallel-execution", options.parallel_execution, "Let independent nodes run at once");
+  add_number(command, "--inter-threads", options.inter_threads, 0,
+             "Threads across operators, with --parallel-execution; 1 by default");
+  add_repeated(
+      command, "--dimension-overrides", "NAME=SIZE,",
+      [&](const std::string& word) { add_dimension_override(word, options); }, "Fix named dimensions")
       ->delimiter(',');
+  add_repeated(
+      command, "--external-data-folders", "DIR",
+      [&](const std::string& path) { options.external_data_folders.emplace_back(path); },
+      "Allow external data in this folder too");
+}
+
+void add_session_options(CLI::App& command, Call& call) {
+  Options& options = call.request.options;
+  command.option_defaults()->group("Session");
+  CLI::Option* providers =
+      add_repeated(command, "--providers", "NAME,", std::bind_front(&ProviderWords::select, &call.providers),
+                   "Give each node to the first of these that accepts it");
+  providers->delimiter(',');
+  add_value(command, "--require", "NAME", std::bind_front(&ProviderWords::require, &call.providers),
+            "Run everything on this provider, or fail")
+      ->excludes(providers);
+  add_value(
+      command, "--placement", "POLICY",
+      [&](const std::string& word) { options.placement = parse_placement(word); },
+      "by-priority (the default), cpu-only, by-size[:BYTES] or manual:OPERATOR=PROVIDER,...");
   command.add_flag_callback("--no-optimize", [&] { options.optimize = false; }, "Run the graph as written");
-  add_repeated(command, "--external-data-folders", "DIR", allow, "Allow external data in this folder too");
-  command
-      .add_option("--cpu-max-isa", options.cpu.max_isa, "best (the default), avx512, avx2, neon or portable")
-      ->type_name("NAME");
-  command.option_defaults()->group("Options");
+  add_loading_options(command, options);
+  add_provider_options(command, call);
 }
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, Request& request) {
   CLI::App& command = *app.add_subcommand(name, help);
-  const auto assign = [&](const std::string& path) { request.model = path; };
-  command.add_option_function<std::string>("model", assign, "An ONNX file")->type_name("FILE")->required();
   command.add_flag("--json", request.json, "Print the report as JSON");
-  add_session_options(command, request.options);
   return command;
+}
+
+CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help,
+                            Request& request) {
+  CLI::App& command = add_command(app, name, help, request);
+  add_text(command, "model", "FILE", request.model, "An ONNX file")->required();
+  return command;
+}
+
+void add_input_files(CLI::App& command, InputRequest& inputs) {
+  const auto add = [&](const std::string& word) {
+    if (word.find('=') == std::string::npos)
+      refuse("expected NAME=FILE, not '{}'; `ferrule inspect` lists the names", word);
+    inputs.files.push_back(word);
+  };
+  add_repeated(command, "-i,--input", "NAME=FILE", add, "Read an input from a .npy, .pb or .json file");
 }
 
 // For the commands that run the model. Returns --seed.
 CLI::Option* add_running_options(CLI::App& command, InputRequest& inputs, Options& options) {
-  const auto assign = [&](const Words& words) {
-    for (const std::string& word : words) {
-      if (word.find('=') != std::string::npos) continue;
-      throw CLI::ValidationError(
-          "--input", fmt::format("expected NAME=FILE, not '{}'; `ferrule inspect` lists the names", word));
-    }
-    inputs.files = words;
-  };
-  add_repeated(command, "-i,--input", "NAME=FILE", assign, "Read an input from a .npy, .pb or .json file");
-  const auto profile = [&](const std::string& prefix) { options.profiling = prefix; };
-  command
-      .add_option_function<std::string>("--profiling", profile,
-                                        "Write a Chrome trace, to a path that starts so")
-      ->type_name("PREFIX")
+  add_input_files(command, inputs);
+  add_text(command, "--profiling", "PREFIX", options.profiling,
+           "Write a Chrome trace, to a path that starts so")
       ->group("Session");
   return add_number(command, "--seed", inputs.seed, 0, "The seed of made-up inputs; 0 by default");
 }
 
-void add_run(CLI::App& app, Request& request, RunRequest& run) {
-  CLI::App& command = add_command(app, "run", "Run a model and show or save its outputs", request);
-  CLI::Option* seed = add_running_options(command, run.inputs, request.options);
+void add_run(CLI::App& app, Call& call) {
+  RunRequest& run = call.run;
+  CLI::App& command = add_model_command(app, "run", "Run a model and show or save its outputs", call.request);
+  CLI::Option* seed = add_running_options(command, run.inputs, call.request.options);
   seed->needs(command.add_flag("--random", run.inputs.random, "Make up the inputs that are not given"));
-  const auto save = [&](const std::string& path) { run.output_folder = path; };
-  command.add_option_function<std::string>("-o,--output-folder", save, "Write each output to a file here")
-      ->type_name("DIR");
+  add_text(command, "-o,--output-folder", "DIR", run.output_folder, "Write each output to a file here");
   add_number(command, "--top", run.top, 1, "Show the K largest values along the last axis")->type_name("K");
+  add_session_options(command, call);
 }
 
-void add_bench(CLI::App& app, Request& request, BenchRequest& bench) {
+void add_inspect(CLI::App& app, Call& call) {
+  add_session_options(
+      add_model_command(app, "inspect", "Describe a model, and say whether it can run here", call.request),
+      call);
+}
+
+void add_explain(CLI::App& app, Call& call) {
   CLI::App& command =
-      add_command(app, "bench", "Measure loading, latency, memory and each operator", request);
-  add_running_options(command, bench.inputs, request.options);
+      add_model_command(app, "explain", "Show what was fused, where each node runs, and why", call.request);
+  command.add_flag("--dot", call.dot, "Print the steps as a graph for Graphviz")->excludes("--json");
+  add_session_options(command, call);
+}
+
+void add_bench(CLI::App& app, Call& call) {
+  BenchRequest& bench = call.bench;
+  CLI::App& command =
+      add_model_command(app, "bench", "Measure loading, latency, memory and each operator", call.request);
+  add_running_options(command, bench.inputs, call.request.options);
   CLI::Option* runs = add_number(command, "--runs", bench.runs, 1, "Time this many runs");
   add_number(command, "--seconds", bench.seconds, 0, "Time runs for this long; 2 by default")->excludes(runs);
+  add_session_options(command, call);
 }
 
-int report_wrong_call(const CLI::App& app, const CLI::ParseError& error, bool json) {
+void add_providers(CLI::App& app, Call& call) {
+  CLI::App& command = add_command(
+      app, "providers", "List the providers that start here, and what the others lack", call.request);
+  add_provider_options(command, call);
+  command.callback([&] { call.providers.select_customs(); });
+}
+
+int report_wrong_call(const CLI::App& app, std::string_view complaint, bool json) {
   const auto chosen = app.get_subcommands();
-  const auto advice = chosen.empty()
-                          ? "The commands are run, inspect, explain and bench. See `ferrule --help`."
-                          : fmt::format("See `ferrule {} --help`.", chosen.front()->get_name());
+  const auto advice =
+      chosen.empty() ? "The commands are providers, run, inspect, explain and bench. See `ferrule --help`."
+                     : fmt::format("See `ferrule {} --help`.", chosen.front()->get_name());
   const Words unused = app.remaining();
   const auto word =
       std::ranges::find_if(unused, [](const std::string& text) { return !text.starts_with('-'); });
-  const std::string problem =
-      chosen.empty() && word != unused.end() ? fmt::format("there is no command '{}'", *word) : error.what();
+  const std::string problem = chosen.empty() && word != unused.end()
+                                  ? fmt::format("there is no command '{}'", *word)
+                                  : std::string(complaint);
   print_error("usage", fmt::format("{}\n{}", printable(problem), advice), json);
   return kWrongCall;
 }
@@ -155,7 +254,7 @@ template <typename Command>
 int report_failure_of(Command command, bool json) {
   try {
     command();
-    if (std::fflush(stdout) != 0) throw Error(ErrorCode::Io, "cannot write to standard output");
+    flush_output();
     return 0;
   } catch (const Error& error) {
     print_error(to_string(error.code()), error.what(), json);
@@ -169,35 +268,36 @@ int report_failure_of(Command command, bool json) {
   return kFailure;
 }
 
+void perform(const CLI::App& app, Call& call) {
+  call.providers.apply(call.request.options);
+  if (app.got_subcommand("run")) run_command(call.request, call.run);
+  if (app.got_subcommand("inspect")) inspect_command(call.request);
+  if (app.got_subcommand("explain")) explain_command(call.request, call.dot);
+  if (app.got_subcommand("bench")) bench_command(call.request, call.bench);
+  if (app.got_subcommand("providers")) providers_command(call.request);
+}
+
 int run_main(int argc, char** argv) {
-  Request request;
-  RunRequest run;
-  BenchRequest bench;
+  Call call;
   CLI::App app("Runs ONNX models.", "ferrule");
-  app.get_formatter()->column_width(44);
+  app.get_formatter()->column_width(50);
   app.set_version_flag("--version", fmt::format("ferrule {}", version()));
   app.require_subcommand(1);
-  add_run(app, request, run);
-  add_command(app, "inspect", "Describe a model, and say whether it can run here", request);
-  add_command(app, "explain", "Show what was fused, where each node runs, and why", request);
-  add_bench(app, request, bench);
+  for (const auto add : {add_run, add_inspect, add_explain, add_bench, add_providers}) add(app, call);
 
+  // Parsing may stop before it comes to --json.
+  const bool names_json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
   try {
     app.parse(argc, argv);
+    call.providers.check();
   } catch (const CLI::Success& shown) {
     return app.exit(shown);
   } catch (const CLI::ParseError& error) {
-    // Parsing may have stopped before it came to --json.
-    return report_wrong_call(app, error,
-                             std::find(argv, argv + argc, std::string_view("--json")) != argv + argc);
+    return report_wrong_call(app, error.what(), names_json);
+  } catch (const Error& error) {
+    return report_wrong_call(app, error.what(), names_json);
   }
-  const auto command = [&] {
-    if (app.got_subcommand("run")) run_command(request, run);
-    if (app.got_subcommand("inspect")) inspect_command(request);
-    if (app.got_subcommand("explain")) explain_command(request);
-    if (app.got_subcommand("bench")) bench_command(request, bench);
-  };
-  return report_failure_of(command, request.json);
+  return report_failure_of([&] { perform(app, call); }, call.request.json);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "ferrule/ferrule.hpp"
 #include "files.hpp"
 #include "json_values.hpp"
+#include "steps.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
@@ -124,6 +125,15 @@ Json output_to_json(const NamedValue& output, const std::filesystem::path* file,
   return result;
 }
 
+// The library has warned of each provider that matters. Lacking a GPU that nobody asked for is no news.
+void note_providers(const Session& session, const ProviderSelection& selection) {
+  const auto* automatic = std::get_if<Auto>(&selection);
+  const std::string lost = automatic != nullptr && !automatic->is_default ? describe_losses(session) : "";
+  flush_output();
+  fmt::print(stderr, "note: ran on {}{}{}.\n", printable(describe_providers(session)),
+             lost.empty() ? "" : ", without ", printable(lost));
+}
+
 }  // namespace
 
 void run_command(const Request& request, const RunRequest& run) {
@@ -143,8 +153,10 @@ void run_command(const Request& request, const RunRequest& run) {
     }
   }
   if (!trace.empty()) report["trace"] = trace;
+  report.update(providers_to_json(session));
   if (request.json) return print_json(report);
   if (!trace.empty()) fmt::print("Trace: {}\n", printable(trace));
+  note_providers(session, request.options.providers);
 }
 
 }  // namespace ferrule::cli

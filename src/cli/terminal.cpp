@@ -6,7 +6,9 @@
 #include <cstdio>
 #include <initializer_list>
 #include <nlohmann/json.hpp>
+#include <utility>
 
+#include "ferrule/error.hpp"
 #include "ferrule/text.hpp"
 
 namespace ferrule::cli {
@@ -35,6 +37,16 @@ void Table::add(std::vector<std::string> cells) {
   for (std::string& cell : cells) cell = printable(cell);
   cells.resize(alignment_.size());
   rows_.push_back(std::move(cells));
+}
+
+void Table::add_with_lines(std::vector<std::string> cells, std::string_view message) {
+  cells.resize(alignment_.size());
+  for (std::size_t start = 0; start <= message.size();) {
+    const std::size_t end = std::min(message.find('\n', start), message.size());
+    cells.back() = message.substr(start, end - start);
+    add(std::exchange(cells, std::vector<std::string>(alignment_.size())));
+    start = end + 1;
+  }
 }
 
 void Table::print() const {
@@ -66,7 +78,21 @@ std::string format_bytes(std::uint64_t bytes) {
 
 std::string format_count(double count) { return with_unit(count, 1000, {"", " k", " M", " G", " T", " P"}); }
 
+std::string format_plural(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string shortened(const std::string& text, std::size_t length) {
+  if (text.size() <= length) return text;
+  while (length > 0 && (text[length] & 0xC0) == 0x80) --length;  // Not inside a UTF-8 sequence.
+  return text.substr(0, length) + "...";
+}
+
 void print_json(const Json& document) { fmt::print("{}", to_text(document)); }
+
+void flush_output() {
+  if (std::fflush(stdout) != 0) throw Error(ErrorCode::Io, "cannot write to standard output");
+}
 
 void print_error(std::string_view code, std::string_view message, bool json) {
   std::string text = "error: ";

@@ -19,6 +19,8 @@ class Table {
       : title_(std::move(title)), alignment_(std::move(alignment)) {}
 
   void add(std::vector<std::string> cells);
+  /// The last cell is a message, whose further lines get rows of their own.
+  void add_with_lines(std::vector<std::string> cells, std::string_view message);
   /// Prints nothing if there are no rows.
   void print() const;
 
@@ -32,9 +34,17 @@ class Table {
 std::string format_seconds(double seconds);
 std::string format_bytes(std::uint64_t bytes);
 std::string format_count(double count);
+/// Such as "1 node" or "3 nodes".
+std::string format_plural(std::size_t count, std::string_view noun);
+
+/// At most `length` bytes of `text`, with "..." in place of the rest.
+std::string shortened(const std::string& text, std::size_t length);
 
 /// Prints ASCII only. Bytes that are not UTF-8 become U+FFFD.
 void print_json(const Json& document);
+
+/// Throws if standard output cannot take what was printed.
+void flush_output();
 
 /// Says what went wrong on standard error, and with `json` on standard output too.
 void print_error(std::string_view code, std::string_view message, bool json);

@@ -1,0 +1,94 @@
+#include "steps.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace ferrule::cli {
+namespace {
+
+struct Share {
+  std::string provider;
+  std::size_t nodes = 0;
+};
+
+// Nodes that only compute shapes do no work in a run, and are left out.
+std::vector<Share> shares_of(const Session& session) {
+  std::map<std::string, std::set<std::string>> nodes;
+  for (const StepInfo& step : session.steps()) {
+    if (!step.shape_only && !step.nodes.empty())
+      nodes[step.provider].insert(step.nodes.begin(), step.nodes.end());
+  }
+  std::vector<Share> shares;
+  shares.reserve(nodes.size());
+  for (const auto& [provider, names] : nodes) shares.push_back({provider, names.size()});
+  std::ranges::stable_sort(shares, std::greater{}, &Share::nodes);
+  return shares;
+}
+
+std::pair<std::string, std::string> ends_of(const StepInfo& transfer) {
+  const std::string host = to_string(DeviceId{});
+  const std::string device = to_string(transfer.device);
+  return transfer.kernel == "upload" ? std::pair(host, device) : std::pair(device, host);
+}
+
+std::string enumerate(const std::vector<std::string>& items) {
+  if (items.size() < 2) return fmt::to_string(fmt::join(items, ""));
+  return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
+}
+
+}  // namespace
+
+// A user's operator may be called Transfer too, but it stands for a node of the model.
+bool is_transfer(const StepInfo& step) { return step.op_type == "Transfer" && step.nodes.empty(); }
+
+bool is_region(const StepInfo& step) { return step.op_type == "Region" && step.provider != "cpu"; }
+
+std::string route_of(const StepInfo& transfer) {
+  const auto [from, to] = ends_of(transfer);
+  return fmt::format("{} -> {}", from, to);
+}
+
+Json transfer_to_json(const StepInfo& transfer, std::size_t index) {
+  const auto [from, to] = ends_of(transfer);
+  const StepInput& value = transfer.inputs.at(0);
+  return {{"step", index}, {"value", value.name}, {"type", value.type}, {"from", from}, {"to", to}};
+}
+
+std::string describe_providers(const Session& session) {
+  const std::vector<Share> shares = shares_of(session);
+  if (shares.size() < 2) return shares.empty() ? session.provider() : shares.front().provider;
+  std::vector<std::string> parts;
+  parts.reserve(shares.size());
+  for (const auto& [provider, nodes] : shares)
+    parts.push_back(fmt::format("{} ({})", provider, format_plural(nodes, "node")));
+  return enumerate(parts);
+}
+
+std::string describe_losses(const Session& session) {
+  std::vector<std::string> names;
+  for (const FallbackEvent& event : session.fallback_events()) names.push_back(event.provider);
+  return enumerate(names);
+}
+
+std::string describe_cuda_graph(const Session& session) {
+  const CudaGraphStatus status = session.cuda_graph();
+  return status.in_use ? "in use" : "not in use: " + status.reason;
+}
+
+Json providers_to_json(const Session& session) {
+  const CudaGraphStatus graph = session.cuda_graph();
+  Json report = {{"provider", session.provider()},
+                 {"nodes_by_provider", Json::object()},
+                 {"fallback_events", Json::array()},
+                 {"cuda_graph", {{"in_use", graph.in_use}, {"reason", graph.reason}}}};
+  for (const auto& [provider, nodes] : shares_of(session)) report["nodes_by_provider"][provider] = nodes;
+  for (const auto& [provider, error] : session.fallback_events())
+    report["fallback_events"].push_back({{"provider", provider}, {"error", error}});
+  return report;
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,32 @@
+// What several commands say about a session's steps and providers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ferrule/session.hpp"
+#include "terminal.hpp"
+
+namespace ferrule::cli {
+
+/// A copy between the host and a device.
+bool is_transfer(const StepInfo& step);
+/// Nodes that one provider runs as a whole.
+bool is_region(const StepInfo& step);
+
+/// Such as "cpu:0 -> cuda:0".
+std::string route_of(const StepInfo& transfer);
+/// The transfer with this index: its `step`, `value`, `type`, `from` and `to`.
+Json transfer_to_json(const StepInfo& transfer, std::size_t index);
+
+/// The providers that do the work of a run, the busiest first: "cpu", or "cuda (170 nodes) and cpu (1 node)".
+std::string describe_providers(const Session& session);
+/// Those that were lost, as in "tensorrt and cuda"; empty for none.
+std::string describe_losses(const Session& session);
+/// "in use", or why not.
+std::string describe_cuda_graph(const Session& session);
+
+/// The session's `provider`, `nodes_by_provider`, `fallback_events` and `cuda_graph`.
+Json providers_to_json(const Session& session);
+
+}  // namespace ferrule::cli
