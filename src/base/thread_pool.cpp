@@ -8,10 +8,13 @@
 #include <chrono>
 #include <csignal>
 #include <exception>
+#include <mutex>
+#include <span>
 #include <system_error>
 #include <thread>
 
 #include "base/buffer.hpp"
+#include "base/errand.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -49,104 +52,165 @@ bool spin_until(const Condition& done) {
   return false;
 }
 
+template <typename T>
+void wait_while(const std::atomic<T>& variable, T value) {
+  if (!spin_until([&] { return variable.load(std::memory_order_acquire) != value; })) variable.wait(value);
+}
+
+/// The tasks that one thread of a job starts on. A job's ranges form a ring.
+struct alignas(kAlignment) Range {
+  std::atomic<std::int64_t> next{0};
+  std::int64_t end = 0;
+  Range* neighbor = nullptr;
+};
+
+struct alignas(kAlignment) Job {
+  void work(Range& own, std::size_t thread) {
+    try {
+      Range* range = &own;
+      do {
+        while (!failed.load(std::memory_order_relaxed)) {
+          const std::int64_t index = range->next.fetch_add(1, std::memory_order_relaxed);
+          if (index >= range->end) break;
+          task(index, thread);
+        }
+        range = range->neighbor;
+      } while (range != &own);
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  }
+
+  Task task;
+  std::atomic<bool> failed{false};
+  std::exception_ptr error{};
+};
+
+/// A worker's place in the pool. Whoever has taken it sets its work, and then invites it.
+struct Seat {
+  enum class State : int { Idle, Invited, Working };
+
+  bool take() {
+    return !taken.load(std::memory_order_relaxed) && !taken.exchange(true, std::memory_order_acquire);
+  }
+  void release() { taken.store(false, std::memory_order_release); }
+
+  void invite() {
+    state.store(State::Invited);
+    state.notify_all();
+  }
+  bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
+  /// Ends an invitation that was not taken up, so that nobody ever waits for a worker to wake.
+  bool withdraw() { return change(State::Invited, State::Idle); }
+
+  [[noreturn]] void serve() {
+    while (true) {
+      wait_while(state, State::Idle);
+      if (!change(State::Invited, State::Working)) continue;
+      if (errand != nullptr) {
+        errand->run();
+      } else {
+        job->work(range, thread);
+      }
+      // An errand frees its seat before it returns, so the next invitation may be here already.
+      if (change(State::Working, State::Idle)) state.notify_all();
+    }
+  }
+
+  alignas(kAlignment) std::atomic<State> state{State::Idle};
+  Errand* errand = nullptr;
+  Job* job = nullptr;
+  std::size_t thread = 0;
+  alignas(kAlignment) std::atomic<bool> taken{false};
+  Range range;
+};
+
 class Pool {
  public:
-  /// Returns false, having done nothing, if another job has the pool.
+  /// Returns false, having done nothing, if no worker is idle.
   bool try_run(std::int64_t tasks, std::size_t threads, const Task& task) {
-    if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    start_workers(threads);
-    threads_ = std::min(threads, started_);
-    task_ = &task;
-    const auto count = static_cast<std::int64_t>(threads_);
-    for (std::int64_t i = 0; i < count; ++i) {
-      seats_[i].next.store(tasks * i / count, std::memory_order_relaxed);
-      seats_[i].end = tasks * (i + 1) / count;
+    const std::size_t started = start_workers(threads);
+    if (const std::size_t errands = errands_.load(std::memory_order_relaxed); errands > 0)
+      threads = std::min(threads, (started + errands) / (errands + 1));
+    std::array<Seat*, kMaxThreads> storage;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::size_t count = 0;
+    for (std::size_t i = 1; i < started && count + 1 < threads; ++i) {
+      if (seats_[i].take()) storage[count++] = &seats_[i];
     }
-    for (std::size_t i = 1; i < threads_; ++i) set_state(seats_[i], State::Invited);
-    work(0);
-    for (std::size_t i = 1; i < threads_; ++i) dismiss(seats_[i]);
-
-    const std::exception_ptr error = std::exchange(error_, nullptr);
-    failed_.store(false, std::memory_order_relaxed);
-    busy_.store(false, std::memory_order_release);
-    if (error) std::rethrow_exception(error);
+    if (count == 0) return false;
+    run(tasks, std::span(storage).first(count), task);
     return true;
   }
 
+  /// Returns the worker, or 0 if none is idle.
+  std::size_t send(Errand& errand, std::size_t threads) {
+    const std::size_t started = start_workers(threads);
+    for (std::size_t i = 1; i < started; ++i) {
+      if (!seats_[i].take()) continue;
+      errands_.fetch_add(1, std::memory_order_relaxed);
+      seats_[i].errand = &errand;
+      seats_[i].invite();
+      return i;
+    }
+    return 0;
+  }
+
+  bool withdraw(std::size_t worker) { return seats_[worker].withdraw(); }
+
+  void end_errand(std::size_t worker) {
+    errands_.fetch_sub(1, std::memory_order_relaxed);
+    seats_[worker].release();
+  }
+
  private:
-  enum class State : int { Idle, Invited, Working };
-
-  /// One thread's part in a job. Seat 0 is the caller's.
-  struct Seat {
-    alignas(kAlignment) std::atomic<State> state{State::Idle};
-    alignas(kAlignment) std::atomic<std::int64_t> next{0};
-    std::int64_t end = 0;
-  };
-
-  static void set_state(Seat& seat, State state) {
-    seat.state.store(state);
-    seat.state.notify_all();
+  static void run(std::int64_t tasks, std::span<Seat* const> workers, const Task& task) {
+    Job job{task};
+    Range own;
+    const std::int64_t count = std::ssize(workers) + 1;
+    for (std::int64_t i = 0; i < count; ++i) {
+      Range& range = i == 0 ? own : workers[i - 1]->range;
+      range.next.store(tasks * i / count, std::memory_order_relaxed);
+      range.end = tasks * (i + 1) / count;
+      range.neighbor = i + 1 < count ? &workers[i]->range : &own;
+    }
+    for (std::size_t thread = 0; Seat* seat : workers) {
+      seat->errand = nullptr;
+      seat->job = &job;
+      seat->thread = ++thread;
+      seat->invite();
+    }
+    job.work(own, 0);
+    for (Seat* seat : workers) {
+      if (!seat->withdraw()) wait_while(seat->state, Seat::State::Working);
+    }
+    // Only now, since a worker reads the ranges of all the others.
+    for (Seat* seat : workers) seat->release();
+    if (job.error) std::rethrow_exception(job.error);
   }
 
-  static void wait_while(Seat& seat, State state) {
-    if (!spin_until([&] { return seat.state.load(std::memory_order_acquire) != state; }))
-      seat.state.wait(state);
-  }
-
-  /// Withdraws an invitation that was not taken up, so that a job never waits for a worker to wake.
-  static void dismiss(Seat& seat) {
-    State invited = State::Invited;
-    if (!seat.state.compare_exchange_strong(invited, State::Idle)) wait_while(seat, State::Working);
-  }
-
-  void start_workers(std::size_t threads) {
-    if (started_ >= threads) return;
+  /// Returns how many threads there are, counting one for the caller.
+  std::size_t start_workers(std::size_t threads) {
+    if (const std::size_t started = started_; started >= threads) return started;
+    const std::lock_guard lock(starting_);
     // Workers inherit a full mask, so that the program's signals go to the program's threads.
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     try {
-      for (; started_ < threads; ++started_) std::thread(&Pool::serve, this, started_).detach();
+      for (; started_ < threads; ++started_) std::thread(&Seat::serve, &seats_[started_]).detach();
     } catch (const std::exception&) {
       // The system has no more threads to give. The job gives the same result with those that exist.
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    return started_;
   }
 
-  [[noreturn]] void serve(std::size_t thread) {
-    Seat& seat = seats_[thread];
-    while (true) {
-      wait_while(seat, State::Idle);
-      State invited = State::Invited;
-      if (!seat.state.compare_exchange_strong(invited, State::Working)) continue;
-      work(thread);
-      set_state(seat, State::Idle);
-    }
-  }
-
-  void work(std::size_t thread) {
-    try {
-      for (std::size_t offset = 0; offset < threads_; ++offset) {
-        Seat& seat = seats_[(thread + offset) % threads_];
-        while (!failed_.load(std::memory_order_relaxed)) {
-          const std::int64_t index = seat.next.fetch_add(1, std::memory_order_relaxed);
-          if (index >= seat.end) break;
-          (*task_)(index, thread);
-        }
-      }
-    } catch (...) {
-      if (!failed_.exchange(true)) error_ = std::current_exception();
-    }
-  }
-
+  /// The first stands for the caller, and is never taken.
   std::array<Seat, kMaxThreads> seats_;
-  std::atomic<bool> busy_{false};
-  std::atomic<bool> failed_{false};
-  std::exception_ptr error_;
-  std::size_t started_ = 1;
-  std::size_t threads_ = 0;
-  const Task* task_ = nullptr;
+  std::atomic<std::size_t> started_{1};
+  std::atomic<std::size_t> errands_{0};
+  std::mutex starting_;
 };
 
 // The pool is never destroyed, since workers may be asleep in it when the process exits. A forked child has
@@ -183,5 +247,20 @@ void Threads::for_ranges(std::int64_t items, std::int64_t item_cost,
     body(items * range / ranges, items * (range + 1) / ranges);
   });
 }
+
+bool Errand::send(std::size_t threads) {
+  worker_ = pool().send(*this, std::min(threads, kMaxThreads));
+  return worker_ != 0;
+}
+
+bool Errand::withdraw() const {
+  if (!pool().withdraw(worker_)) return false;
+  finish();
+  return true;
+}
+
+void Errand::finish() const { pool().end_errand(worker_); }
+
+void await_change(const std::atomic<std::uint32_t>& signal, std::uint32_t seen) { wait_while(signal, seen); }
 
 }  // namespace ferrule::detail

@@ -7,6 +7,7 @@
 #include "base/tensor_access.hpp"
 #include "ir/operator.hpp"
 #include "ops/transfer.hpp"
+#include "runtime/dispatcher.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -43,11 +44,15 @@ void check_not_stopped(const RunOptions& options) {
 Executor::Executor(const Program& program, const ExecutorOptions& options)
     : program_(program),
       nested_options_{.threads = options.threads, .inter_threads = options.inter_threads},
+      graph_(options.inter_threads > 1 ? std::make_unique<StepGraph>(program, options.inter_threads)
+                                       : nullptr),
       frame_(program, options.threads, std::bind_front(&Executor::run_subgraph, this)),
-      workspace_(program, frame_),
+      workspace_(program, frame_, graph_.get()),
       reshaper_(program, frame_, workspace_),
       boundary_(program, frame_) {
   if (options.on_replay_failure) replayer_.emplace(program, options.on_replay_failure);
+  if (graph_)
+    dispatcher_ = std::make_unique<Dispatcher>(program, *graph_, options.inter_threads, options.threads);
   for (const Step& step : program.steps) nested_.emplace_back(step.nested.size());
 }
 
@@ -165,9 +170,11 @@ void Executor::execute(std::span<const Value* const> inputs, const RunOptions& o
 void Executor::reshape(std::size_t segment) {
   if (replayer_) replayer_->forget();
   reshaper_.reshape(segment);
+  if (dispatcher_) dispatcher_->set_active(segment, reshaper_.active_steps(segment));
 }
 
 void Executor::run_segment(std::size_t segment) {
+  if (dispatcher_ && run_in_parallel(segment)) return;
   const std::span<const std::size_t> steps = reshaper_.active_steps(segment);
   // A recording has no steps to time.
   if (!replayer_ || options_->on_step) return run_steps(steps);
@@ -187,10 +194,14 @@ void Executor::run_steps(std::span<const std::size_t> steps) {
   const bool is_observed = options_->cancellation || options_->deadline || options_->on_step;
   for (const std::size_t index : steps) {
     try {
-      if (is_observed) {
+      if (!is_observed) {
+        run_step(index);
+      } else if (!options_->on_step) {
         run_observed(index);
       } else {
-        run_step(index);
+        const Clock::time_point start = Clock::now();
+        run_observed(index);
+        report(index, {start, Clock::now() - start});
       }
     } catch (const Error& error) {
       frame_.throw_in_step(index, error);
@@ -198,16 +209,38 @@ void Executor::run_steps(std::span<const std::size_t> steps) {
   }
 }
 
+bool Executor::run_in_parallel(std::size_t segment) {
+  const auto in_step = [this](std::size_t index, FunctionRef<void()> body) {
+    try {
+      body();
+    } catch (const Error& error) {
+      frame_.throw_in_step(index, error);
+    }
+  };
+  const auto run_one = [&](std::size_t index) { in_step(index, [&] { run_observed(index); }); };
+  const auto report_one = [&](std::size_t index, const StepTiming& timing) {
+    in_step(index, [&] { report(index, timing); });
+  };
+  return dispatcher_->try_run(segment, {run_one, report_one, options_->on_step != nullptr});
+}
+
 void Executor::run_observed(std::size_t index) {
   const Step& step = program_.steps[index];
   if (step.kind == StepKind::View) return run_step(index);
   check_not_stopped(*options_);
-  if (!options_->on_step) return run_step(index);
-  const Clock::time_point start = Clock::now();
   run_step(index);
-  if (step.memory != kHostMemory) program_.memories[step.memory].device->synchronize();
-  options_->on_step({step.report_index, start, Clock::now() - start, reshaper_.flops(index),
-                     is_transfer(*step.node) ? frame_.context(index).output().byte_size() : 0});
+  if (options_->on_step && step.memory != kHostMemory) program_.memories[step.memory].device->synchronize();
+}
+
+void Executor::report(std::size_t index, const StepTiming& timing) {
+  const Step& step = program_.steps[index];
+  if (step.kind == StepKind::View) return;
+  options_->on_step({.step = step.report_index,
+                     .start = timing.start,
+                     .duration = timing.duration,
+                     .flops = reshaper_.flops(index),
+                     .bytes = is_transfer(*step.node) ? frame_.context(index).output().byte_size() : 0,
+                     .thread = timing.thread});
 }
 
 }  // namespace ferrule::detail

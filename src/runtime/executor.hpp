@@ -12,6 +12,9 @@
 
 namespace ferrule::detail {
 
+class Dispatcher;
+struct StepTiming;
+
 struct ExecutorOptions {
   Threads threads;
   /// If set, runs are replayed from a recording, which the program must allow.
@@ -53,15 +56,22 @@ class Executor {
   void run_segment(std::size_t segment);
   void run_steps(std::span<const std::size_t> steps);
   void run_step(std::size_t index);
+  /// Returns false, having done nothing, if the segment's steps are better run in order.
+  bool run_in_parallel(std::size_t segment);
+  /// Like `run_step`, but it stops if the run must, and waits for a device if the step is to be reported.
   void run_observed(std::size_t index);
+  void report(std::size_t index, const StepTiming& timing);
 
   const Program& program_;
   ExecutorOptions nested_options_;
+  /// This and the dispatcher are null unless steps may run at once.
+  std::unique_ptr<const StepGraph> graph_;
   Frame frame_;
   Workspace workspace_;
   Reshaper reshaper_;
   Boundary boundary_;
   std::optional<Replayer> replayer_;
+  std::unique_ptr<Dispatcher> dispatcher_;
   /// By step and subgraph; each is made when it first runs.
   std::vector<std::vector<std::unique_ptr<Executor>>> nested_;
   /// Those of the present run.

@@ -92,4 +92,16 @@ MemoryPlan plan_memory(std::span<const Lifetime> lifetimes) {
   return plan;
 }
 
+std::vector<MemoryPlan> plan_side_by_side(std::span<const std::vector<Lifetime>> groups) {
+  std::vector<MemoryPlan> plans;
+  plans.reserve(groups.size());
+  for (std::size_t base = 0; const std::vector<Lifetime>& group : groups) {
+    MemoryPlan& plan = plans.emplace_back(plan_memory(group));
+    for (std::size_t& offset : plan.offsets) offset += base;
+    base = plan.size = static_cast<std::size_t>(
+        checked_add(static_cast<std::int64_t>(base), static_cast<std::int64_t>(plan.size)));
+  }
+  return plans;
+}
+
 }  // namespace ferrule::detail

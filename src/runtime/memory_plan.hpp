@@ -22,4 +22,8 @@ struct MemoryPlan {
 /// Lays the lifetimes out in one arena, so that two that share a step share no byte. It takes O(n log n).
 MemoryPlan plan_memory(std::span<const Lifetime> lifetimes);
 
+/// Plans each group above those before it, so that no two groups share a byte. Each size is where its group
+/// ends.
+std::vector<MemoryPlan> plan_side_by_side(std::span<const std::vector<Lifetime>> groups);
+
 }  // namespace ferrule::detail

@@ -8,11 +8,15 @@
 
 namespace ferrule::detail {
 
-Workspace::Workspace(const Program& program, Frame& frame)
-    : program_(program), frame_(frame), places_(program.slots.size()) {
+Workspace::Workspace(const Program& program, Frame& frame, const StepGraph* graph)
+    : program_(program), frame_(frame), graph_(graph), places_(program.slots.size()) {
   for (const Memory& memory : program.memories) {
     arenas_.emplace_back(memory);
-    scratch_.emplace_back(memory);
+    scratch_.emplace_back(1, MemoryBlock(memory));
+  }
+  for (std::size_t segment = 0; graph != nullptr && segment < program.segments.size(); ++segment) {
+    while (scratch_[kHostMemory].size() < graph->chain_count(segment))
+      scratch_[kHostMemory].emplace_back(program.memories[kHostMemory]);
   }
   for (const MemoryId memory : program.carry_buffers) carry_buffers_.emplace_back(program.memories[memory]);
   for (const Segment& segment : program.segments) {
@@ -28,9 +32,14 @@ Workspace::Workspace(const Program& program, Frame& frame)
   }
 }
 
+MemoryBlock& Workspace::scratch_of(std::size_t step) {
+  const MemoryId memory = program_.steps[step].memory;
+  return scratch_[memory][has_chains(memory) ? graph_->chain(step) : 0];
+}
+
 void Workspace::fit_scratch(std::size_t step) {
   const KernelContext& context = frame_.context(step);
-  MemoryBlock& block = scratch_[program_.steps[step].memory];
+  MemoryBlock& block = scratch_of(step);
   if (block.reserve(context.scratch_size())) ++epoch_;
   context.host().scratch = block.data();
 }
@@ -48,7 +57,7 @@ void Workspace::fit(std::size_t segment) {
   }
   try {
     for (MemoryId id = 0; id < arenas_.size(); ++id) {
-      if (outgrown) memory.sizes[id] = plan(memory.local, id);
+      if (outgrown) memory.sizes[id] = plan(segment, id);
       if (arenas_[id].reserve(memory.sizes[id])) ++epoch_;
     }
     for (const SlotId slot : memory.carried) {
@@ -64,7 +73,9 @@ void Workspace::fit(std::size_t segment) {
 
 SlotId Workspace::choose_owner(SlotId slot) const {
   const Tensor& result = frame_.tensor(slot);
-  for (const SlotId candidate : program_.steps[program_.slots[slot].first_step].in_place) {
+  const std::size_t step = program_.slots[slot].first_step;
+  for (const SlotId candidate : program_.steps[step].in_place) {
+    if (has_chains(program_.slots[slot].memory) && !graph_->is_last_reader(step, candidate)) continue;
     const Tensor& input = frame_.tensor(candidate);
     if (input.byte_size() == result.byte_size() && input.element_count() == result.element_count()) {
       return places_[candidate].owner;
@@ -73,22 +84,29 @@ SlotId Workspace::choose_owner(SlotId slot) const {
   return slot;
 }
 
-std::size_t Workspace::plan(std::span<const SlotId> all, MemoryId memory) {
-  auto slots = all | std::views::filter([&](SlotId id) { return program_.slots[id].memory == memory; });
+// Each chain has a part of the arena to itself, for the values that its steps bring into being.
+std::size_t Workspace::plan(std::size_t segment, MemoryId memory) {
+  const auto chain_of_slot = [&](SlotId id) {
+    return has_chains(memory) ? graph_->chain(program_.slots[places_[id].owner].first_step) : 0;
+  };
+  auto slots = segments_[segment].local |
+               std::views::filter([&](SlotId id) { return program_.slots[id].memory == memory; });
   // Until the offsets are known, an owner's offset holds the index of its lifetime.
-  std::vector<Lifetime> lifetimes;
+  std::vector<std::vector<Lifetime>> chains(scratch_[memory].size());
   for (const SlotId id : slots) {
     const Slot& slot = program_.slots[id];
     Place& place = places_[id];
+    const std::size_t chain = chain_of_slot(id);
+    std::vector<Lifetime>& lifetimes = chains[chain];
     if (place.owner == id) lifetimes.push_back({slot.first_step, slot.last_step, 0});
     place.offset = place.owner == id ? lifetimes.size() - 1 : places_[place.owner].offset;
     Lifetime& lifetime = lifetimes[place.offset];
-    lifetime.last = slot.last_step;
+    lifetime.last = has_chains(memory) ? graph_->last_step(id, segment, chain) : slot.last_step;
     lifetime.size = std::max(lifetime.size, place.capacity);
   }
-  const MemoryPlan layout = plan_memory(lifetimes);
-  for (const SlotId id : slots) places_[id].offset = layout.offsets[places_[id].offset];
-  return layout.size;
+  const std::vector<MemoryPlan> layouts = plan_side_by_side(chains);
+  for (const SlotId id : slots) places_[id].offset = layouts[chain_of_slot(id)].offsets[places_[id].offset];
+  return layouts.back().size;
 }
 
 void Workspace::rebind(std::size_t segment) {
@@ -101,7 +119,7 @@ void Workspace::rebind(std::size_t segment) {
     TensorAccess::set_data(frame_.tensor(slot), carry_buffers_[program_.slots[slot].index].data());
   }
   for (std::size_t step = program_.segments[segment].begin; step < program_.segments[segment].end; ++step)
-    frame_.context(step).host().scratch = scratch_[program_.steps[step].memory].data();
+    frame_.context(step).host().scratch = scratch_of(step).data();
   memory.bound_epoch = epoch_;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/frame.hpp"
+#include "runtime/step_graph.hpp"
 
 namespace ferrule::detail {
 
@@ -12,7 +13,8 @@ namespace ferrule::detail {
 /// device, which all segments share, since nothing in it is live between them.
 class Workspace {
  public:
-  Workspace(const Program& program, Frame& frame);
+  /// With a graph, the plan holds for every order that it allows, and otherwise for the program's.
+  Workspace(const Program& program, Frame& frame, const StepGraph* graph);
 
   /// Gives a step the scratch that its kernel has asked for.
   void fit_scratch(std::size_t step);
@@ -41,17 +43,23 @@ class Workspace {
     std::size_t bound_epoch = 0;
   };
 
+  /// Steps on a device run in the program's order in any case.
+  bool has_chains(MemoryId memory) const { return graph_ != nullptr && memory == kHostMemory; }
+  MemoryBlock& scratch_of(std::size_t step);
   SlotId choose_owner(SlotId slot) const;
-  std::size_t plan(std::span<const SlotId> slots, MemoryId memory);
+  /// Lays out the segment's values in one arena, and returns its size.
+  std::size_t plan(std::size_t segment, MemoryId memory);
   void rebind(std::size_t segment);
 
   const Program& program_;
   Frame& frame_;
+  const StepGraph* graph_;
   std::vector<Place> places_;
   std::vector<SegmentMemory> segments_;
   std::vector<MemoryBlock> arenas_;
   std::vector<MemoryBlock> carry_buffers_;
-  std::vector<MemoryBlock> scratch_;
+  /// By memory and chain.
+  std::vector<std::vector<MemoryBlock>> scratch_;
   /// Counts the times that any memory may have moved.
   std::size_t epoch_ = 1;
 };

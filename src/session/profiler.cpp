@@ -54,8 +54,8 @@ void Profiler::record(const StepEvent& event) {
     ++dropped_;
     return;
   }
-  entries_.push_back(
-      {event, threads_.try_emplace(std::this_thread::get_id(), threads_.size()).first->second});
+  const auto thread = threads_.try_emplace({std::this_thread::get_id(), event.thread}, threads_.size()).first;
+  entries_.push_back({event, thread->second});
 }
 
 std::filesystem::path Profiler::finish(std::span<const StepInfo> steps) {

@@ -42,7 +42,8 @@ class Profiler {
   std::mutex mutex_;
   std::vector<Entry> entries_;
   std::size_t dropped_ = 0;
-  std::map<std::thread::id, std::size_t> threads_;
+  /// The trace has a track for each caller, and for each other thread of its runs.
+  std::map<std::pair<std::thread::id, std::size_t>, std::size_t> threads_;
 };
 
 }  // namespace ferrule::detail
