@@ -106,6 +106,15 @@ TEST(Allocation, AWarmPreparedRunAllocatesNothing) {
   EXPECT_EQ(allocations_in([&] { fixed.run(); }), 0);
 }
 
+TEST(Allocation, AWarmParallelRunAllocatesNothing) {
+  const std::string bytes =
+      model(graph({}, {"y", "z"}, {node("MatMul", {"x", "x"}, {"y"}), node("Erf", {"x"}, {"z"})}) +
+            input("x", DataType::Float32, {256, 256}));
+  PreparedRun fixed = Session(as_bytes(bytes), {.parallel_execution = true, .inter_threads = 2}).prepare();
+  fixed.run();
+  for (int run = 0; run < 10; ++run) EXPECT_EQ(allocations_in([&] { fixed.run(); }), 0);
+}
+
 TEST(Allocation, NorDoesOneOfSeveralSegments) {
   const std::string bytes = model(graph({"x"}, {"y"},
                                         {node("Neg", {"x"}, {"t"}), node("Abs", {"shape"}, {"target"}),
