@@ -38,6 +38,7 @@ struct CompileOptions {
   CudaOptions cuda{};
   TensorRtOptions tensorrt{};
   std::map<std::string, ProviderSettings> provider_options{};
+  ProviderRegistry registry{};
 };
 
 struct CompileReport {

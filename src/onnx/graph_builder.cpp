@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "onnx/functions.hpp"
 #include "onnx/node_names.hpp"
 #include "onnx/scope.hpp"
+#include "onnx/value_info.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -103,6 +105,35 @@ void require_plain_attributes(const NodeProto& node, const Site& site, std::stri
   }
 }
 
+TypeInfo without_shape(const ValueType& declared) {
+  if (declared.item.empty()) return {.dtype = declared.dtype};
+  return TypeInfo::container(declared.kind, without_shape(declared.item[0]), declared.dtype);
+}
+
+/// No rule gives the types behind an engine, or behind another runtime's operator, so the file's are taken.
+void type_foreign_results(const GraphProto& proto, const Body& body, const Graph& graph) {
+  const auto is_foreign = [](const Node* node) {
+    return node != nullptr && !node->custom && !node->domain.empty() && node->domain != kMlDomain;
+  };
+  if (std::ranges::none_of(graph.nodes(), is_foreign)) return;
+  std::unordered_set<std::string_view> results;
+  for (const NodeProto& node : proto.nodes) results.insert(node.outputs.begin(), node.outputs.end());
+  const auto declare = [&](const ValueInfo& value) {
+    Edge* edge = results.contains(value.name) ? body.site.scope->find(value.name).value_or(nullptr) : nullptr;
+    if (edge != nullptr && is_foreign(edge->producer) && edge->type.dtype == DataType::Undefined)
+      edge->type = without_shape(value);
+  };
+  std::ranges::for_each(proto.outputs, declare);
+  for (const Bytes message : proto.value_infos) {
+    try {
+      declare(read_value_info(message));
+    } catch (const Error&) {
+      // It is only a hint, and one that cannot be read says nothing.
+      continue;
+    }
+  }
+}
+
 class GraphBuilder {
  public:
   GraphBuilder(ModelContext& context, Frame& frame)
@@ -145,6 +176,7 @@ void GraphBuilder::build(const GraphProto& proto, const Body& body, ModelInfo* i
   check_nesting(body.depth);
   add_inputs_and_initializers(proto, body, info);
   add_nodes(proto.nodes, body);
+  type_foreign_results(proto, body, graph_);
   for (const Host& host : hosts_) add_subgraphs(host);
   for (const ValueInfo& output : proto.outputs) graph_.add_output(find_output(body, output.name, proto.name));
   if (info != nullptr) info->outputs = proto.outputs;
@@ -254,7 +286,9 @@ Node* GraphBuilder::add_operator(const NodeProto& proto, const Body& body, NodeS
     const BoundAttribute bound = bind(attribute, body.site);
     if (bound.proto == nullptr) continue;
     if (const auto* value = std::get_if<Attribute>(&bound.proto->value)) {
-      spec.attributes.set(attribute.name, *value);
+      const bool is_type = bound.proto->is_stand_in && !is_stand_in(*value);
+      const bool takes_type = proto.op_type == "Optional" && proto.domain.empty();
+      spec.attributes.set(attribute.name, is_type && !takes_type ? stand_in(AttributeKind::Type) : *value);
     } else if (const auto* weight = std::get_if<Weight>(&bound.proto->value)) {
       spec.attributes.set(attribute.name, context_.weights.keep(*weight));
     } else {

@@ -13,6 +13,8 @@
 namespace ferrule::detail {
 namespace {
 
+constexpr std::string_view kStandInPrefix = "<attribute of type ";
+
 /// The fields of an `AttributeProto`, of which its kind selects one.
 struct AttributeFields {
   std::string_view name;
@@ -117,9 +119,7 @@ AttributeProto Parser::read_attribute(Bytes message, std::string_view owner, std
       read_graph(fields.graph, depth + 1, *graph);
       return {name, std::move(graph)};
     }
-    default:
-      return {name, Attribute(fmt::format("<attribute of type {}>", static_cast<std::int64_t>(fields.kind))),
-              true};
+    default: return {name, stand_in(fields.kind), true};
   }
 }
 
@@ -145,7 +145,8 @@ NodeProto Parser::read_node(Bytes message, std::size_t depth) {
 }
 
 void Parser::read_graph(Bytes message, std::size_t depth, GraphProto& graph) {
-  enum { kNode = 1, kName = 2, kInitializer = 5, kDoc = 10, kInput = 11, kOutput = 12, kSparse = 15 };
+  enum { kNode = 1, kName = 2, kInitializer = 5, kDoc = 10, kInput = 11, kOutput = 12 };
+  enum { kValueInfo = 13, kSparse = 15 };
   check_nesting(depth);
   for (FieldReader field(message, "GraphProto"); field.next();) {
     switch (field.number()) {
@@ -155,6 +156,7 @@ void Parser::read_graph(Bytes message, std::size_t depth, GraphProto& graph) {
       case kDoc: graph.description = field.text(); break;
       case kInput: graph.inputs.push_back(read_value_info(field.bytes())); break;
       case kOutput: graph.outputs.push_back(read_value_info(field.bytes())); break;
+      case kValueInfo: graph.value_infos.push_back(field.bytes()); break;
       case kSparse: graph.initializers.push_back(tensors_.read_sparse(field.bytes())); break;
     }
   }
@@ -195,6 +197,15 @@ void complete(ModelProto& model) {
 }
 
 }  // namespace
+
+Attribute stand_in(AttributeKind kind) {
+  return fmt::format("{}{}>", kStandInPrefix, static_cast<std::int64_t>(kind));
+}
+
+bool is_stand_in(const Attribute& value) {
+  const auto* text = std::get_if<std::string>(&value);
+  return text != nullptr && text->starts_with(kStandInPrefix);
+}
 
 void check_nesting(std::size_t depth) {
   if (depth <= kMaxNesting) return;

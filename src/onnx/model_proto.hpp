@@ -53,10 +53,14 @@ struct AttributeProto {
   std::string_view name;
   /// A tensor is a `Weight`.
   std::variant<Attribute, Weight, std::unique_ptr<GraphProto>, AttributeReference> value;
-  /// Its kind is one that `Attribute` lacks. A type is then a list of codes, and any other a string that
-  /// names the kind.
+  /// Its kind is one that `Attribute` lacks. The type of an `Optional` is then a list of codes, and any other
+  /// a string that names the kind.
   bool is_stand_in = false;
 };
+
+/// Makes and recognizes such a string.
+Attribute stand_in(AttributeKind kind);
+bool is_stand_in(const Attribute& value);
 
 struct NodeProto {
   std::string_view name;
@@ -76,6 +80,8 @@ struct GraphProto {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::vector<NamedWeight> initializers;
+  /// The `ValueInfoProto` of each inner value that has one. Few are ever needed.
+  std::vector<Bytes> value_infos;
   std::vector<NodeProto> nodes;
 };
 

@@ -7,8 +7,9 @@
 
 namespace ferrule::detail {
 
-/// The node, without its captures and subgraphs, as `opset` of its domain says the same. It is an
-/// `Unsupported` error if that opset cannot.
-NodeSpec restate(const Node& node, std::int64_t opset);
+/// The node, without its captures and subgraphs, as `opset` of its domain says the same. Constants that this
+/// takes are added to `scratch`. It is an `Unsupported` error if that opset cannot say it, or if no file may
+/// hold the node.
+NodeSpec restate(const Node& node, std::int64_t opset, Graph& scratch);
 
 }  // namespace ferrule::detail

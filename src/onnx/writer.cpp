@@ -2,12 +2,13 @@
 #include "onnx/writer.hpp"
 
 #include <algorithm>
-#include <map>
+#include <array>
 #include <unordered_set>
 #include <utility>
 
 #include "base/fail.hpp"
 #include "onnx/encode.hpp"
+#include "onnx/opset_choice.hpp"
 #include "onnx/restate.hpp"
 
 namespace ferrule::detail {
@@ -20,44 +21,11 @@ enum GraphField : std::uint8_t {
   kGraphDoc = 10,
   kGraphInput = 11,
   kGraphOutput = 12,
+  kValueInfo = 13,
 };
 
 // A page, so that a reader can map each external weight.
 constexpr std::uint64_t kExternalAlignment = 4096;
-// The first in which an initializer need not be an input.
-constexpr std::int64_t kOldestIrVersion = 4;
-// For a model without a node of the default domain.
-constexpr std::int64_t kPlainOpset = 17;
-
-using OpsetsByDomain = std::map<std::string, std::int64_t, std::less<>>;
-
-/// The IR version that came with an opset, so that whoever reads the one reads the other.
-std::int64_t ir_version_for(std::int64_t opset) {
-  constexpr std::int64_t kFirstOpsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25};
-  return kOldestIrVersion +
-         std::ranges::count_if(kFirstOpsets, [&](std::int64_t first) { return first <= opset; });
-}
-
-/// The model's own, and for other domains the oldest that a node has: rewrites add nodes of the newest.
-OpsetsByDomain choose_opsets(std::span<const Node* const> nodes, const WriteOptions& options) {
-  OpsetsByDomain opsets;
-  const auto note = [&](const Node& node) {
-    std::int64_t& opset =
-        opsets.try_emplace(std::string(canonical_domain(node.domain)), node.opset).first->second;
-    opset = std::min(opset, node.opset);
-  };
-  for (const Node* node : nodes) {
-    note(*node);
-    for (const Subgraph& subgraph : node->subgraphs) subgraph.graph->for_each_node(note);
-  }
-  if (options.info != nullptr) {
-    for (const auto& [domain, opset] : options.info->opsets)
-      opsets[std::string(canonical_domain(domain))] = opset;
-  }
-  std::int64_t& standard = opsets.try_emplace("", kPlainOpset).first->second;
-  standard = std::min(standard, options.newest_opset);
-  return opsets;
-}
 
 class Names {
  public:
@@ -121,6 +89,8 @@ class Writer {
   Names node_names_;
   std::unordered_map<const Edge*, std::string> names_;
   std::vector<Dim> symbols_;
+  /// Owns the constants that restating makes.
+  Graph scratch_;
   /// These all go in the main graph, once each, and last: only then is it known whether they fit.
   std::vector<ExternalWeight> large_;
   std::unordered_map<std::string, std::string> large_names_;
@@ -221,7 +191,7 @@ Message Writer::subgraph(const Node& host, const Subgraph& body) {
 void Writer::add_node(Message& graph, const Node& node) {
   enum { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7 };
   const std::string_view domain = canonical_domain(node.domain);
-  const NodeSpec spec = restate(node, opsets_.find(domain)->second);
+  const NodeSpec spec = restate(node, opsets_.find(domain)->second, scratch_);
   Message proto;
   for (const Edge* input : spec.inputs) proto.text(kInput, input != nullptr ? read(graph, input) : "");
   for (const Edge* output : node.outputs) proto.text(kOutput, output != nullptr ? define(output) : "");
@@ -235,6 +205,12 @@ void Writer::add_node(Message& graph, const Node& node) {
   for (const Subgraph& body : node.subgraphs)
     proto.message(kAttribute, encode_graph_attribute(body.attribute, subgraph(node, body)));
   graph.message(kNode, std::move(proto));
+  // A reader that does not know the operator either has no other way to its types.
+  for (const Edge* output : node.outputs) {
+    if (node.op != nullptr || output == nullptr || output->is_output) continue;
+    if (output->type.dtype == DataType::Undefined || std::ranges::count(part_.outputs, output) > 0) continue;
+    graph.message(kValueInfo, encode_value_info(define(output), declare(output->type, false)));
+  }
 }
 
 void Writer::add_identity(Message& graph, const std::string& from, const std::string& to) {
@@ -266,11 +242,11 @@ Message Writer::model(Message graph) const {
   enum { kIrVersion = 1, kProducer, kProducerVersion, kDomain, kModelVersion, kDoc, kGraph, kOpset };
   enum { kMetadata = 14, kOpsetDomain = 1, kOpsetVersion = 2 };
   ModelInfo plain;
-  plain.ir_version = ir_version_for(opsets_.at(""));
+
   plain.producer_name = "ferrule";
   const ModelInfo& info = info_ != nullptr ? *info_ : plain;
   Message proto;
-  proto.integer(kIrVersion, std::max(info.ir_version, kOldestIrVersion))
+  proto.integer(kIrVersion, choose_ir_version(opsets_, info_))
       .text(kProducer, info.producer_name)
       .text(kProducerVersion, info.producer_version)
       .text(kDomain, info.domain)
@@ -334,14 +310,8 @@ WrittenModel write_model(const GraphPart& part, const WeightResolver& weights, c
 }
 
 std::optional<std::string> why_unwritable(const Node& node, const WriteOptions& options) {
-  const Node* const nodes[] = {&node};
-  const OpsetsByDomain opsets = choose_opsets(nodes, options);
-  const auto check = [&](const Node& each) {
-    restate(each, opsets.find(canonical_domain(each.domain))->second);
-  };
   try {
-    check(node);
-    for (const Subgraph& subgraph : node.subgraphs) subgraph.graph->for_each_node(check);
+    choose_opsets(std::array{&node}, options);
   } catch (const Error& error) {
     return error.what();
   }

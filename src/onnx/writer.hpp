@@ -59,8 +59,9 @@ struct GraphPart {
   std::vector<Edge*> outputs;
 };
 
-/// A model has one opset for each domain, and nodes of another are restated in it. A node that cannot be
-/// written, and a model of more than `kMaxModelBytes`, are `Unsupported` errors.
+/// A model has one opset for each domain: its own or its oldest node's, or else the nearest in which all
+/// nodes can be restated. A node that cannot be written, and a model of more than `kMaxModelBytes`, are
+/// `Unsupported` errors.
 WrittenModel write_model(const Graph& graph, const WeightResolver& weights, const WriteOptions& options = {});
 WrittenModel write_model(const GraphPart& part, const WeightResolver& weights,
                          const WriteOptions& options = {});
