@@ -132,6 +132,7 @@ double infer_node(Node& node, Graph& graph, const WeightResolver& weights) {
     for (TypeInfo& output : outputs)
       output = {.kind = output.kind, .dtype = output.dtype, .item = output.item};
   }
+  if (node.op == nullptr) return flops;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (node.outputs[i] != nullptr) node.outputs[i]->type = std::move(outputs[i]);
   }

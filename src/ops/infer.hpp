@@ -9,7 +9,8 @@
 namespace ferrule::detail {
 
 /// Sets the node's `op`, its `fault` and the types of its outputs, from the types of its inputs. Subgraphs
-/// are inferred too. Returns the node's FLOPs, or NaN.
+/// are inferred too. The outputs of an unknown operator keep the types that they were given. Returns the
+/// node's FLOPs, or NaN.
 double infer_node(Node& node, Graph& graph, const WeightResolver& weights);
 
 /// Infers every node, and returns the sum of their FLOPs.

@@ -6,6 +6,7 @@
 #include "ir/operator.hpp"
 #include "ir/shape_context.hpp"
 #include "ops/expansion.hpp"
+#include "ops/families.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -30,10 +31,8 @@ bool is_half(const Edge* edge) {
 
 /// Whether the node maps 16-bit floats to 16-bit floats, and means the same on wider ones.
 bool can_join_chain(const Node& node) {
-  const bool converts =
-      node.op_type.find("Cast") != std::string::npos || node.op_type.starts_with("Dequantize");
-  return is_half(node.output()) && std::ranges::any_of(node.inputs, is_half) && !converts && !node.custom &&
-         !node.op->has(kRandom) && !node.op->has(kTakesContainers);
+  return is_half(node.output()) && std::ranges::any_of(node.inputs, is_half) && !is_conversion(node) &&
+         !node.custom && !node.op->has(kRandom) && !node.op->has(kTakesContainers);
 }
 
 /// Exporters cast to the type that a value already has, which is no reason to end a chain.
@@ -44,14 +43,15 @@ bool is_idle_cast(const Node& node) {
 
 class Lowering {
  public:
-  Lowering(Graph& graph, const ProviderSet& providers, const WeightResolver& weights)
-      : graph_(graph), providers_(providers), weights_(weights) {}
+  Lowering(Graph& graph, Router& router, const WeightResolver& weights)
+      : graph_(graph), router_(router), weights_(weights) {}
 
   bool run() {
     bool changed = false;
     for (Node* node : graph_.sorted_nodes()) {
-      for (const Subgraph& subgraph : node->subgraphs)
-        changed |= lower_declined_nodes(*subgraph.graph, providers_, weights_);
+      for (const Subgraph& subgraph : node->subgraphs) {
+        if (!goes_whole(*node)) changed |= lower_declined_nodes(*subgraph.graph, router_, weights_);
+      }
       changed |= lower(*node);
     }
     for (const auto& [rounded, wide] : unrounded_) {
@@ -65,16 +65,26 @@ class Lowering {
  private:
   /// The provider that would get the node, or null.
   const Provider* provider_of(const Node& node) const {
-    for (const ProviderId id : providers_.priority()) {
-      if (providers_.get(id).supports(node).is_supported()) return &providers_.get(id);
-    }
-    return nullptr;
+    const std::optional<ProviderId> id = router_.route(node, graph_).provider;
+    return id ? &router_.providers().get(*id) : nullptr;
+  }
+
+  /// Whether a provider takes the node together with its subgraphs.
+  bool goes_whole(const Node& node) const {
+    const Provider* provider = provider_of(node);
+    return provider != nullptr && as_region_provider(*provider) != nullptr;
+  }
+
+  /// The parts of an expansion are other operators, which `Manual` would leave to the CPU.
+  bool can_expand(const Node& node) const {
+    const std::optional<ProviderId> listed = router_.listed_for(node);
+    return node.op->expand != nullptr && (!listed || listed == router_.providers().host());
   }
 
   /// Arithmetic whose result another node reads starts a chain, which goes on through all that it reaches.
   bool is_in_chain(const Node& node) const {
     if (!can_join_chain(node)) return false;
-    const bool is_arithmetic = node.op->has(kElementwise) || node.op_type.starts_with("Reduce");
+    const bool is_arithmetic = node.op->has(kElementwise) || is_reduction(node);
     return (is_arithmetic && !node.output()->uses.empty()) ||
            std::ranges::any_of(node.inputs, [&](Edge* input) { return unrounded_.contains(input); });
   }
@@ -116,7 +126,7 @@ class Lowering {
       return true;
     }
     const auto expand = [&](Expansion& e) { node.op->expand(e); };
-    if (provider != nullptr || node.op->expand == nullptr || !succeeds(node, expand, false)) return false;
+    if (provider != nullptr || !can_expand(node) || !succeeds(node, expand, false)) return false;
     const Expansion expansion = replace(node, expand);
     for (Node* added : expansion.added()) lower(*added);
     return true;
@@ -154,7 +164,7 @@ class Lowering {
   }
 
   Graph& graph_;
-  const ProviderSet& providers_;
+  Router& router_;
   const WeightResolver& weights_;
   /// For the 16-bit result of a widened node, the float32 value that it is cast from.
   std::unordered_map<Edge*, Edge*> unrounded_;
@@ -162,8 +172,8 @@ class Lowering {
 
 }  // namespace
 
-bool lower_declined_nodes(Graph& graph, const ProviderSet& providers, const WeightResolver& weights) {
-  return Lowering(graph, providers, weights).run();
+bool lower_declined_nodes(Graph& graph, Router& router, const WeightResolver& weights) {
+  return Lowering(graph, router, weights).run();
 }
 
 }  // namespace ferrule::detail

@@ -1,6 +1,7 @@
 #include "runtime/program.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/tensor_access.hpp"
@@ -9,17 +10,24 @@
 #include "ops/operators.hpp"
 #include "ops/transfer.hpp"
 #include "runtime/control_flow.hpp"
+#include "runtime/region_kernel.hpp"
+#include "runtime/regions.hpp"
 #include "runtime/schedule.hpp"
 #include "runtime/transfers.hpp"
 
 namespace ferrule::detail {
 namespace {
 
+/// Stands in for the row of a region or of an unknown operator. It has no rule, so the kernel must be
+/// dynamic.
+constexpr Operator kOpaque{.type = "opaque", .traits = kRandom | kTakesContainers};
+
 struct BuildContext {
   const ProviderSet& providers;
   const WeightResolver& weights;
   WeightPool& pool;
   std::vector<StepInfo>& report;
+  std::span<NodePlacement> placement;
 };
 
 class ProgramBuilder {
@@ -31,6 +39,9 @@ class ProgramBuilder {
 
   std::unique_ptr<const Program> build() && {
     if (const Error* fault = first_fault(graph_)) throw *fault;
+    for (Node* node : graph_.nodes()) {
+      if (node->op == nullptr) node->op = &kOpaque;
+    }
     find_memories();
     insert_transfers(graph_, context_.providers);
     add_output_copies();
@@ -143,14 +154,19 @@ class ProgramBuilder {
     for (const Edge* output : node.outputs) step.outputs.push_back(slot(output));
     step.memory = memory_of(node);
     KernelSetup setup(node, context_.weights, context_.pool);
+    BuiltRegion region;
     try {
-      step.kernel = create_kernel(setup);
+      if (is_region(node)) region = build_region(node, context_.providers, context_.weights);
+      step.kernel = region.kernel ? std::move(region.kernel) : create_kernel(setup);
+      if (node.op == &kOpaque && !step.kernel->is_dynamic())
+        fail(ErrorCode::Unsupported, "its operator has no shape rule, and its kernel needs one");
     } catch (const Error& error) {
       blame(node.provider, error, {error.code(), fmt::format("{}: {}", describe(node), error.what())});
     }
     keep_constants(step, setup);
-    step.report_index = context_.report.size();
+    step.report_index = report_index_[&node] = context_.report.size();
     context_.report.push_back(describe_step(step));
+    report_handovers(region, context_.report.back(), context_.placement);
     for (Subgraph& subgraph : node.subgraphs)
       step.nested.push_back(build_nested(subgraph, step.report_index));
   }
@@ -203,8 +219,15 @@ class ProgramBuilder {
         .outputs = {},
         .parent = parent_};
     if (info.kernel.empty()) info.kernel = normalized_name(node.op_type);
+    for (const Edge* input : node.inputs) {
+      if (input == nullptr || input->is_constant()) continue;
+      StepInput& added = info.inputs.emplace_back(StepInput{input->name, to_string(input->type), {}});
+      if (input->producer != nullptr) added.step = report_index_.at(input->producer);
+    }
     for (const Edge* output : node.outputs) {
-      if (output != nullptr) info.outputs.push_back(to_string(output->type));
+      if (output == nullptr) continue;
+      info.outputs.push_back(to_string(output->type));
+      if (output->is_output) info.graph_outputs.push_back(output->name);
     }
     return info;
   }
@@ -213,6 +236,7 @@ class ProgramBuilder {
   Graph& graph_;
   const BuildContext& context_;
   std::optional<std::size_t> parent_;
+  std::unordered_map<const Node*, std::size_t> report_index_;
   std::vector<SlotId> slot_of_;
   std::vector<std::size_t> readers_seen_;
 };
@@ -220,9 +244,11 @@ class ProgramBuilder {
 }  // namespace
 
 std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
-                                             const WeightResolver& weights, std::vector<StepInfo>& report) {
+                                             const WeightResolver& weights, std::vector<StepInfo>& report,
+                                             std::span<NodePlacement> placement) {
   WeightPool pool;
-  return ProgramBuilder(std::move(graph), {providers, weights, pool, report}, std::nullopt).build();
+  return ProgramBuilder(std::move(graph), {providers, weights, pool, report, placement}, std::nullopt)
+      .build();
 }
 
 }  // namespace ferrule::detail

@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ferrule/report.hpp"
@@ -115,9 +116,11 @@ struct Program {
 };
 
 /// Makes the transfers and kernels of a graph that is inferred and placed, and adds its steps to `report`.
+/// `placement` is corrected where a provider has passed nodes on to another.
 /// The program does not depend on `weights` or on what it resolves. A node's fault is raised here, unless it
 /// is in a subgraph.
 std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
-                                             const WeightResolver& weights, std::vector<StepInfo>& report);
+                                             const WeightResolver& weights, std::vector<StepInfo>& report,
+                                             std::span<NodePlacement> placement = {});
 
 }  // namespace ferrule::detail

@@ -33,7 +33,7 @@ struct CompiledRegion {
     std::string provider;
     std::string reason;
   };
-  /// By name, the nodes that the provider's runtime passed on to another, so that reports can say so.
+  /// By name, the nodes that the provider's runtime passed on to one on the CPU, so that reports can say so.
   std::map<std::string, Handover> handed_over{};
 };
 
@@ -45,6 +45,9 @@ struct Engine {
   std::string bytes;
   /// Others, such as `ep_sdk_version` and `hardware_architecture`.
   Attributes attributes{};
+  /// The node's inputs and outputs, as positions among the region's. Empty for all of them, in their order.
+  std::vector<std::size_t> inputs{};
+  std::vector<std::size_t> outputs{};
 };
 
 inline bool is_engine(const Node& node) { return node.is("EPContext", "com.microsoft"); }

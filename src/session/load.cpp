@@ -1,11 +1,13 @@
 #include "session/load.hpp"
 
 #include "ops/infer.hpp"
+#include "ops/operators.hpp"
 #include "passes/pipelines.hpp"
 #include "providers/cpu/provider.hpp"
 #include "runtime/evaluator.hpp"
 #include "runtime/lowering.hpp"
 #include "runtime/placement.hpp"
+#include "runtime/regions.hpp"
 #include "session/signature.hpp"
 
 namespace ferrule::detail {
@@ -37,31 +39,76 @@ void require_no_fault(const Graph& graph, const Options& options) {
   }
 }
 
-}  // namespace
+/// A misspelt operator would leave its nodes on the CPU without a word.
+void check_listed_operators(const Graph& graph, const PlacementPolicy& policy) {
+  const auto* manual = std::get_if<Manual>(&policy);
+  if (manual == nullptr) return;
+  std::map<std::string, std::string> unknown = manual->providers;
+  graph.for_each_node([&](const Node& node) {
+    unknown.erase(node.op_type);
+    unknown.erase(qualified_type(node));
+  });
+  for (const auto& [op_type, provider] : unknown) {
+    const auto is_in = [&type = op_type](std::string_view domain) {
+      return builtin_operators().earliest_since_version(type, domain).has_value();
+    };
+    if (is_in("") || is_in(kMlDomain)) continue;
+    fail(ErrorCode::InvalidArgument,
+         "Manual lists {}, which is neither a standard operator nor one of the model's. Spell it as ONNX "
+         "does, "
+         "such as 'MatMul'.",
+         quote(op_type));
+  }
+}
 
-void simplify_model(Model& model, const Options& options, const ProviderSet& providers) {
+/// No rule tells what an engine gives, but the model does.
+void declare_engine_outputs(const Model& model) {
+  for (std::size_t i = 0; i < model.info.outputs.size(); ++i) {
+    Edge& edge = *model.graph->outputs()[i];
+    const ValueInfo& declared = model.info.outputs[i];
+    if (edge.producer != nullptr && is_engine(*edge.producer) && declared.kind == ValueKind::Tensor)
+      edge.type.dtype = declared.dtype;
+  }
+}
+
+void simplify(Model& model, const Options& options, Router& router) {
   declare_inputs(model, options.dimension_overrides);
-  with_pass_context(model, options, providers, [&](const PassContext& context) {
-    const auto simplify = [&] {
+  declare_engine_outputs(model);
+  with_pass_context(model, options, router.providers(), [&](const PassContext& context) {
+    const auto settle = [&] {
+      router.forget_answers();
       if (options.optimize) return run_passes(*model.graph, simplification_passes(), context);
       infer_shapes(*model.graph, *model.weights);
     };
-    simplify();
-    if (lower_declined_nodes(*model.graph, providers, *model.weights)) simplify();
+    settle();
+    if (router.infer_unknown_operators(*model.graph)) settle();
+    if (lower_declined_nodes(*model.graph, router, *model.weights)) settle();
   });
 }
 
-std::vector<NodePlacement> assign_model(Model& model, const Options& options, const ProviderSet& providers) {
-  std::vector<NodePlacement> placement = place_nodes(*model.graph, providers);
+}  // namespace
+
+void simplify_model(Model& model, const Options& options, const ProviderSet& providers) {
+  Router router(providers, options.placement, *model.weights);
+  simplify(model, options, router);
+}
+
+std::vector<NodePlacement> place_model(Model& model, const Options& options, const ProviderSet& providers) {
+  check_listed_operators(*model.graph, options.placement);
+  Router router(providers, options.placement, *model.weights);
+  simplify(model, options, router);
+  std::vector<NodePlacement> placement = place_nodes(*model.graph, router);
   require_no_fault(*model.graph, options);
   refine_outputs(model);
-  if (!options.optimize) return placement;
-  with_pass_context(model, options, providers, [&](PassContext context) {
-    for (const ProviderId id : providers.priority()) {
-      context.provider = id;
-      providers.get(id).optimize(*model.graph, context);
-    }
-  });
+  if (options.optimize) {
+    with_pass_context(model, options, providers, [&](PassContext context) {
+      for (const ProviderId id : providers.priority()) {
+        context.provider = id;
+        providers.get(id).optimize(*model.graph, context);
+      }
+    });
+  }
+  merge_regions(*model.graph, providers);
   return placement;
 }
 

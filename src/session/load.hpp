@@ -14,8 +14,8 @@ namespace ferrule::detail {
 /// accepts are lowered. The graph is still standard ONNX afterwards.
 void simplify_model(Model& model, const Options& options, const ProviderSet& providers);
 
-/// Places the nodes of a simplified model, and lets each provider rewrite its own. It is an error if the
-/// model cannot run.
-std::vector<NodePlacement> assign_model(Model& model, const Options& options, const ProviderSet& providers);
+/// Simplifies a model as it was read, places its nodes, lets each provider rewrite its own, and merges those
+/// of region providers. What is left to do is to make kernels. It is an error if the model cannot run.
+std::vector<NodePlacement> place_model(Model& model, const Options& options, const ProviderSet& providers);
 
 }  // namespace ferrule::detail

@@ -70,9 +70,8 @@ void Caller::normalize_inputs() {
 
 Runner::Runner(Model& model, const Options& options, ProviderSet started, Threads threads)
     : providers(std::move(started)), executor_options_{.threads = threads} {
-  simplify_model(model, options, providers);
-  placement = assign_model(model, options, providers);
-  program_ = build_program(std::move(model.graph), providers, *model.weights, steps);
+  placement = place_model(model, options, providers);
+  program_ = build_program(std::move(model.graph), providers, *model.weights, steps, placement);
   for (const Memory& memory : std::span(program_->memories).subspan(1)) devices_.push_back(memory.id());
   why_no_graph_ = why_no_cuda_graph(*program_, model.info, options);
   if (!why_no_graph_)

@@ -134,7 +134,9 @@ TEST_F(ProviderSetTest, ABadOrderChangesNothing) {
 TEST_F(ProviderSetTest, PlacementRecordsDevicesAndReasons) {
   const Node& relu = add_node("Relu");
   add_node("Neg");
-  const std::vector<NodePlacement> placement = place_nodes(graph, registry);
+  const WeightResolver weights;
+  Router router(registry, ByPriority{}, weights);
+  const std::vector<NodePlacement> placement = place_nodes(graph, router);
   EXPECT_EQ(to_string(relu.outputs[0]->device), "custom:7:1");
   EXPECT_EQ(placement[0].provider, "narrow");
   EXPECT_EQ(placement[1].provider, "cpu");
