@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 
+#include "compile.hpp"
 #include "custom.hpp"
 #include "device_arrays.hpp"
 #include "ferrule/ferrule.hpp"
@@ -256,6 +257,7 @@ void bind(nb::module_& scope) {
   bind_prepared_run(scope);
   bind_providers(scope);
   bind_session(scope);
+  bind_compile(scope);
   scope.def("inspect", inspect_model, "path"_a, "options"_a,
             "Describes a model, also one that cannot run here. The options are those of Session.");
   scope.def(

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 
 #include "custom.hpp"
@@ -128,6 +129,9 @@ constexpr Keyword<SessionOptions> kKeywords[] = {
     {"registry", "a ferrule.ProviderRegistry", assign_member<&Options::registry>},
 };
 
+// `compile` has one target, always optimizes, and leaves no session to profile.
+constexpr std::string_view kNotForCompile[] = {"providers", "placement", "optimize", "profiling"};
+
 std::chrono::steady_clock::time_point deadline_after(double seconds) {
   if (!(seconds >= 0)) {
     throw Error(ErrorCode::InvalidArgument,
@@ -143,6 +147,15 @@ std::chrono::steady_clock::time_point deadline_after(double seconds) {
 SessionOptions to_options(const nb::kwargs& keywords) {
   SessionOptions options;
   assign_all<SessionOptions>(keywords, kKeywords, "option", options);
+  return options;
+}
+
+SessionOptions to_compile_options(const nb::kwargs& keywords) {
+  std::vector known(std::begin(kKeywords), std::end(kKeywords));
+  std::erase_if(known,
+                [](const auto& keyword) { return std::ranges::count(kNotForCompile, keyword.name) > 0; });
+  SessionOptions options;
+  assign_all<SessionOptions>(keywords, known, "compile option", options);
   return options;
 }
 

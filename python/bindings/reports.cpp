@@ -1,5 +1,6 @@
 #include "reports.hpp"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
@@ -114,6 +115,12 @@ nb::object to_report(const StepEvent& event) {
   const double seconds = std::chrono::duration<double>(event.duration).count();
   return package_class("StepEvent")("step"_a = event.step, "seconds"_a = seconds, "flops"_a = event.flops,
                                     "bytes"_a = event.bytes, "thread"_a = event.thread);
+}
+
+nb::object to_report(const CompileReport& report) {
+  return package_class("CompileReport")("provider"_a = report.provider,
+                                        "format"_a = std::string(to_string(report.format)),
+                                        "external_data"_a = report.external_data);
 }
 
 }  // namespace ferrule::python

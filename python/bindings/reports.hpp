@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "ferrule/compile.hpp"
 #include "ferrule/error.hpp"
 #include "ferrule/report.hpp"
 #include "objects.hpp"
@@ -25,6 +26,7 @@ nb::object to_report(const CudaGraphStatus& status);
 nb::object to_report(const StepInput& input);
 nb::object to_report(const StepInfo& step);
 nb::object to_report(const StepEvent& event);
+nb::object to_report(const CompileReport& report);
 
 template <typename Report>
 nb::object to_report(const std::vector<Report>& reports) {

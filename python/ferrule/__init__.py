@@ -13,6 +13,7 @@ from ferrule._native import (
     ProviderRegistry,
     Session,
     __version__,
+    compile,  # noqa: A004
     decide_placement,
     inspect,
     is_gpu_capable,
@@ -20,6 +21,7 @@ from ferrule._native import (
     providers,
 )
 from ferrule._reports import (
+    CompileReport,
     CudaGraphStatus,
     FallbackEvent,
     ModelInfo,
@@ -41,6 +43,7 @@ __all__ = [
     "ByPriority",
     "BySize",
     "Cancellation",
+    "CompileReport",
     "CpuOnly",
     "CudaGraphStatus",
     "Custom",
@@ -65,6 +68,7 @@ __all__ = [
     "ValueInfo",
     "ValueType",
     "__version__",
+    "compile",
     "decide_placement",
     "inspect",
     "is_gpu_capable",

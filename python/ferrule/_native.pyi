@@ -9,6 +9,7 @@ from typing_extensions import Unpack
 
 from ferrule._custom import CustomOperator
 from ferrule._reports import (
+    CompileReport,
     CudaGraphStatus,
     FallbackEvent,
     ModelInfo,
@@ -53,22 +54,25 @@ class _TensorRtOptions(TypedDict, total=False):
     max_shapes: str | None
 
 @type_check_only
-class _Options(TypedDict, total=False):
-    providers: Require | Auto | None
+class _CompileOptions(TypedDict, total=False):
     intra_threads: int
-    dimension_overrides: Mapping[str, int] | None
-    optimize: bool
-    profiling: _Path | None
-    external_data_folders: Sequence[_Path] | None
-    cpu: _CpuOptions | None
-    custom_operators: Sequence[CustomOperator] | None
-    placement: _Policy | None
-    parallel_execution: bool
     inter_threads: int
+    parallel_execution: bool
+    dimension_overrides: Mapping[str, int] | None
+    external_data_folders: Sequence[_Path] | None
+    custom_operators: Sequence[CustomOperator] | None
+    cpu: _CpuOptions | None
     cuda: _CudaOptions | None
     tensorrt: _TensorRtOptions | None
     provider_options: Mapping[str, Mapping[str, str]] | None
     registry: ProviderRegistry | None
+
+@type_check_only
+class _Options(_CompileOptions, total=False):
+    providers: Require | Auto | None
+    placement: _Policy | None
+    optimize: bool
+    profiling: _Path | None
 
 @final
 class ProviderRegistry:
@@ -154,6 +158,14 @@ class PreparedRun:
         on_step: Callable[[StepEvent], object] | None = None,
     ) -> None: ...
 
+def compile(  # noqa: A001
+    source: _Path,
+    destination: _Path,
+    target: str | Custom,
+    *,
+    inputs: Mapping[str, object] | None = None,
+    **options: Unpack[_CompileOptions],
+) -> CompileReport: ...
 def inspect(path: _Path, **options: Unpack[_Options]) -> ModelSummary: ...
 def operators() -> list[OperatorInfo]: ...
 def providers(**options: Unpack[_Options]) -> list[ProviderStatus]: ...

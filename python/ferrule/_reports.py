@@ -1,6 +1,7 @@
 """What Ferrule says about a model and about how it runs it. Each mirrors the C++ struct of its name."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -192,3 +193,13 @@ class StepEvent:
     """What a transfer between devices copied."""
     thread: int = 0
     """Under `parallel_execution`, which of the run's threads did the step; 0 is the caller's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileReport:
+    """The result of `compile`."""
+
+    provider: str
+    format: Literal["optimized_onnx", "ep_context"]
+    external_data: Path | None
+    """The file beside the destination that holds the weights, if they do not fit in one ONNX file."""

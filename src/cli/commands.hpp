@@ -31,10 +31,17 @@ struct BenchRequest {
   double seconds = 2;
 };
 
+/// The target is the provider that the request's options require.
+struct CompileRequest {
+  InputRequest inputs{.random = true};
+  std::filesystem::path destination;
+};
+
 void run_command(const Request& request, const RunRequest& run);
 void inspect_command(const Request& request);
 void explain_command(const Request& request, bool dot);
 void bench_command(const Request& request, const BenchRequest& bench);
+void compile_command(const Request& request, const CompileRequest& compile);
 void providers_command(const Request& request);
 
 }  // namespace ferrule::cli

@@ -28,6 +28,7 @@ struct Call {
   ProviderWords providers;
   RunRequest run;
   BenchRequest bench;
+  CompileRequest compile;
   bool dot = false;
 };
 
@@ -228,6 +229,20 @@ void add_bench(CLI::App& app, Call& call) {
   add_session_options(command, call);
 }
 
+void add_compile(CLI::App& app, Call& call) {
+  CLI::App& command =
+      add_model_command(app, "compile", "Compile a model ahead of time, for one provider", call.request);
+  add_text(command, "-o,--output", "FILE", call.compile.destination,
+           "The file to write, which must not exist")
+      ->required();
+  add_value(command, "--target", "NAME", std::bind_front(&ProviderWords::require, &call.providers),
+            "The provider")
+      ->required();
+  add_input_files(command, call.compile.inputs);
+  add_loading_options(command, call.request.options);
+  add_provider_options(command, call);
+}
+
 void add_providers(CLI::App& app, Call& call) {
   CLI::App& command = add_command(
       app, "providers", "List the providers that start here, and what the others lack", call.request);
@@ -238,8 +253,9 @@ void add_providers(CLI::App& app, Call& call) {
 int report_wrong_call(const CLI::App& app, std::string_view complaint, bool json) {
   const auto chosen = app.get_subcommands();
   const auto advice =
-      chosen.empty() ? "The commands are providers, run, inspect, explain and bench. See `ferrule --help`."
-                     : fmt::format("See `ferrule {} --help`.", chosen.front()->get_name());
+      chosen.empty()
+          ? "The commands are providers, compile, run, inspect, explain and bench. See `ferrule --help`."
+          : fmt::format("See `ferrule {} --help`.", chosen.front()->get_name());
   const Words unused = app.remaining();
   const auto word =
       std::ranges::find_if(unused, [](const std::string& text) { return !text.starts_with('-'); });
@@ -274,6 +290,7 @@ void perform(const CLI::App& app, Call& call) {
   if (app.got_subcommand("inspect")) inspect_command(call.request);
   if (app.got_subcommand("explain")) explain_command(call.request, call.dot);
   if (app.got_subcommand("bench")) bench_command(call.request, call.bench);
+  if (app.got_subcommand("compile")) compile_command(call.request, call.compile);
   if (app.got_subcommand("providers")) providers_command(call.request);
 }
 
@@ -283,7 +300,8 @@ int run_main(int argc, char** argv) {
   app.get_formatter()->column_width(50);
   app.set_version_flag("--version", fmt::format("ferrule {}", version()));
   app.require_subcommand(1);
-  for (const auto add : {add_run, add_inspect, add_explain, add_bench, add_providers}) add(app, call);
+  for (const auto add : {add_run, add_inspect, add_explain, add_bench, add_compile, add_providers})
+    add(app, call);
 
   // Parsing may stop before it comes to --json.
   const bool names_json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;

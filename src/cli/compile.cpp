@@ -1,0 +1,55 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "commands.hpp"
+#include "ferrule/compile.hpp"
+#include "ferrule/ferrule.hpp"
+#include "terminal.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+// Reading a file needs the input's type, and the target should not build the model just for that.
+NamedValues inputs_for(const Request& request, const InputRequest& inputs) {
+  if (inputs.files.empty()) return {};
+  const Options reading{.providers = Require("cpu"),
+                        .dimension_overrides = request.options.dimension_overrides,
+                        .optimize = false,
+                        .external_data_folders = request.options.external_data_folders};
+  return gather_inputs(inputs, inspect(request.model, reading).info);
+}
+
+}  // namespace
+
+void compile_command(const Request& request, const CompileRequest& compile) {
+  const Options& options = request.options;
+  const CompileReport report =
+      ferrule::compile(request.model, compile.destination, std::get<Require>(options.providers).provider,
+                       {.inputs = inputs_for(request, compile.inputs),
+                        .intra_threads = options.intra_threads,
+                        .parallel_execution = options.parallel_execution,
+                        .inter_threads = options.inter_threads,
+                        .dimension_overrides = options.dimension_overrides,
+                        .external_data_folders = options.external_data_folders,
+                        .cpu = options.cpu,
+                        .cuda = options.cuda,
+                        .tensorrt = options.tensorrt,
+                        .provider_options = options.provider_options,
+                        .registry = options.registry});
+  if (request.json) {
+    return print_json(
+        {{"provider", report.provider},
+         {"format", to_string(report.format)},
+         {"file", compile.destination.string()},
+         {"external_data", report.external_data ? Json(report.external_data->string()) : Json()}});
+  }
+  Table table("Compiled", "<<");
+  table.add({"provider", report.provider});
+  table.add({"format", std::string(to_string(report.format))});
+  table.add({"file", compile.destination.string()});
+  if (report.external_data) table.add({"weights", report.external_data->string()});
+  table.print();
+}
+
+}  // namespace ferrule::cli
