@@ -35,6 +35,7 @@ function(ferrule_add_provider name)
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                         INSTALL_RPATH "$ORIGIN;${module_LIBRARY_FOLDERS}")
   add_dependencies(ferrule_modules ferrule_${name})
+  set_property(GLOBAL APPEND PROPERTY ferrule_provider_targets ferrule_${name})
   if(SKBUILD)
     install(TARGETS ferrule_${name} LIBRARY DESTINATION ferrule/lib COMPONENT python)
   endif()

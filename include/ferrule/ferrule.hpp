@@ -1,9 +1,11 @@
 // The whole public API.
 #pragma once
 
+#include "ferrule/compile.hpp"
 #include "ferrule/data_type.hpp"
 #include "ferrule/device.hpp"
 #include "ferrule/error.hpp"
+#include "ferrule/extend/provider.hpp"
 #include "ferrule/model_info.hpp"
 #include "ferrule/options.hpp"
 #include "ferrule/parse_device.hpp"

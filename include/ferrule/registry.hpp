@@ -51,12 +51,10 @@ struct ProviderEntry {
 
 /// Providers by name, and an order of priority among them. It is a value: a copy changes on its own.
 ///
-/// The order is the selection of a session whose options name none.
+/// It starts with the built-in providers, and with those of `default_providers` in the order. The order is
+/// the selection of a session whose options name none.
 class ProviderRegistry {
  public:
-  /// Holds the built-in providers, with those of `default_providers` in the order.
-  ProviderRegistry();
-
   /// Adds a provider of your own, last in the order. A name that is taken is an error.
   ProviderId register_provider(ProviderEntry provider);
 
@@ -65,13 +63,13 @@ class ProviderRegistry {
   ProviderId load_plugin(const std::filesystem::path& path, Custom config);
 
   /// Ids run from 0 up to this.
-  ProviderId size() const { return static_cast<ProviderId>(entries_.size()); }
+  ProviderId size() const;
   /// An unknown id is an error.
   const ProviderEntry& get(ProviderId id) const;
   /// Reads the name in any case.
   std::optional<ProviderId> find(std::string_view name) const;
 
-  const std::vector<ProviderId>& priority() const { return priority_; }
+  const std::vector<ProviderId>& priority() const;
   /// Replaces the order. A provider that is left out can still be selected by name. Unknown or repeated ids
   /// are an error.
   void set_priority(std::vector<ProviderId> order);
@@ -83,8 +81,9 @@ class ProviderRegistry {
  private:
   ProviderId append(ProviderEntry provider);
 
-  std::vector<ProviderEntry> entries_;
-  std::vector<ProviderId> priority_;
+  // Both are empty until they change, so that default options cost nothing here.
+  std::vector<ProviderEntry> added_;
+  std::shared_ptr<const std::vector<ProviderId>> priority_;
 };
 
 }  // namespace ferrule

@@ -1,9 +1,13 @@
 // What the providers can do on this machine, asked without a model.
 #include "base/text.hpp"
 #include "ferrule/report.hpp"
+#include "ir/custom_table.hpp"
+#include "ops/infer.hpp"
+#include "runtime/region_provider.hpp"
 #include "session/builtin_providers.hpp"
 #include "session/choices.hpp"
 #include "session/modules.hpp"
+#include "session/node_info.hpp"
 #include "session/selection.hpp"
 
 namespace ferrule {
@@ -31,8 +35,49 @@ std::optional<std::string_view> gpu_for(std::string_view op_type) {
   return std::nullopt;
 }
 
+/// The node in a graph of its own, as a session with these options would understand it.
+const Node& add_inferred_node(Graph& graph, const NodeInfo& info, const Options& options) {
+  Node& node = add_node(graph, info);
+  const CustomTable custom(options.custom_operators);
+  if (const auto* op = custom.lookup(node.op_type, node.domain, node.opset)) mark_custom(node, *op);
+  infer_node(node, graph, WeightResolver());
+  if (node.fault) fail(ErrorCode::InvalidArgument, "{}", node.fault->what());
+  return node;
+}
+
+Support ask(const Provider& provider, const Graph& graph, const Node& node) {
+  const RegionProvider* regions = as_region_provider(provider);
+  if (regions == nullptr) return provider.supports(node);
+  if (node.custom) return {"custom operators run on the CPU"};
+  return regions->survey({graph, WeightResolver()})[node.id];
+}
+
 }  // namespace
 }  // namespace detail
+
+std::vector<ProviderCandidate> ProviderRegistry::candidates_for(const NodeInfo& node,
+                                                                const Options& options) const {
+  detail::Graph graph;
+  const detail::Node& inferred = detail::add_inferred_node(graph, node, options);
+  if (priority().empty()) return {};
+  Options in_order = options;
+  in_order.registry = *this;
+  in_order.providers = default_providers();
+  in_order.placement = ByPriority{};
+  const detail::ProviderSet started = detail::start_providers(in_order).providers;
+  std::vector<ProviderCandidate> candidates;
+  for (const ProviderId id : started.priority()) {
+    const detail::Provider& provider = started.get(id);
+    const detail::Support support = detail::ask(provider, graph, inferred);
+    if (support.is_supported())
+      candidates.push_back({find(provider.name()).value(), detail::to_node_support(support)});
+  }
+  return candidates;
+}
+
+std::vector<ProviderCandidate> ProviderRegistry::candidates_for(const NodeInfo& node) const {
+  return candidates_for(node, {});
+}
 
 std::vector<ProviderStatus> providers(const Options& options) {
   const std::vector<ProviderChoice> selected = detail::selected_providers(options);

@@ -13,6 +13,28 @@ namespace {
 
 using detail::fail;
 
+const std::vector<ProviderEntry>& builtin_entries() {
+  static const std::vector<ProviderEntry> kEntries = [] {
+    std::vector<ProviderEntry> entries;
+    for (const detail::BuiltinProvider& builtin : detail::builtin_providers())
+      entries.push_back({.name = std::string(builtin.name), .device = {builtin.device}});
+    return entries;
+  }();
+  return kEntries;
+}
+
+const std::vector<ProviderId>& default_order() {
+  static const std::vector<ProviderId> kOrder = [] {
+    const Auto selection = std::get<Auto>(default_providers());
+    std::vector<ProviderId> order(selection.providers.size());
+    std::ranges::transform(selection.providers, order.begin(), [](const ProviderChoice& choice) {
+      return ProviderRegistry().find(choice.name).value();
+    });
+    return order;
+  }();
+  return kOrder;
+}
+
 void require_free_name(const ProviderRegistry& registry, std::string_view name) {
   if (detail::normalized_name(name).empty())
     fail(ErrorCode::InvalidArgument, "a provider needs a name, by which a session can select it");
@@ -31,13 +53,6 @@ ProviderSelection default_providers() {
 #endif
   selection.is_default = true;
   return selection;
-}
-
-ProviderRegistry::ProviderRegistry() {
-  for (const detail::BuiltinProvider& builtin : detail::builtin_providers())
-    entries_.push_back({.name = std::string(builtin.name), .device = {builtin.device}});
-  const Auto order = std::get<Auto>(default_providers());
-  for (const ProviderChoice& choice : order.providers) priority_.push_back(*find(choice.name));
 }
 
 ProviderId ProviderRegistry::register_provider(ProviderEntry provider) {
@@ -63,16 +78,27 @@ ProviderId ProviderRegistry::load_plugin(const std::filesystem::path& path, Cust
   return append({.name = config.name, .device = config.device, .plugin = config});
 }
 
+ProviderId ProviderRegistry::size() const {
+  return static_cast<ProviderId>(builtin_entries().size() + added_.size());
+}
+
 const ProviderEntry& ProviderRegistry::get(ProviderId id) const {
   if (id >= size())
     fail(ErrorCode::InvalidArgument, "no provider has the id {}. Ids here are below {}.", id, size());
-  return entries_[id];
+  const std::vector<ProviderEntry>& builtins = builtin_entries();
+  return id < builtins.size() ? builtins[id] : added_[id - builtins.size()];
 }
 
 std::optional<ProviderId> ProviderRegistry::find(std::string_view name) const {
-  const auto entry = std::ranges::find(entries_, detail::normalized_name(name), &ProviderEntry::name);
-  if (entry == entries_.end()) return std::nullopt;
-  return static_cast<ProviderId>(entry - entries_.begin());
+  const std::string wanted = detail::normalized_name(name);
+  for (ProviderId id = 0; id < size(); ++id) {
+    if (get(id).name == wanted) return id;
+  }
+  return std::nullopt;
+}
+
+const std::vector<ProviderId>& ProviderRegistry::priority() const {
+  return priority_ ? *priority_ : default_order();
 }
 
 void ProviderRegistry::set_priority(std::vector<ProviderId> order) {
@@ -81,13 +107,16 @@ void ProviderRegistry::set_priority(std::vector<ProviderId> order) {
     if (std::ranges::count(order, id) > 1)
       fail(ErrorCode::InvalidArgument, "the priority order lists {} twice", detail::quote(entry.name));
   }
-  priority_ = std::move(order);
+  priority_ = std::make_shared<const std::vector<ProviderId>>(std::move(order));
 }
 
 ProviderId ProviderRegistry::append(ProviderEntry provider) {
   provider.name = detail::normalized_name(provider.name);
-  entries_.push_back(std::move(provider));
-  return priority_.emplace_back(size() - 1);
+  added_.push_back(std::move(provider));
+  std::vector<ProviderId> order = priority();
+  order.push_back(size() - 1);
+  set_priority(std::move(order));
+  return size() - 1;
 }
 
 }  // namespace ferrule

@@ -4,7 +4,9 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/cores.hpp"
 #include "base/tensor_access.hpp"
+#include "runtime/region_provider.hpp"
 #include "session/load.hpp"
 
 namespace ferrule::detail {
@@ -39,9 +41,9 @@ bool has_fixed_shape(const ValueInfo& value) {
 }
 
 std::optional<std::string> why_no_cuda_graph(const Program& program, const ModelInfo& info,
-                                             const Options& options) {
+                                             const Options& options, bool is_compiled) {
   if (std::optional<std::string> reason = why_no_replay(program)) return reason;
-  if (!std::holds_alternative<Require>(options.providers))
+  if (!std::holds_alternative<Require>(options.providers) && !is_compiled)
     return "the provider is not required. Select it with Require.";
   if (options.parallel_execution) return "parallel_execution is on";
   for (const auto* values : {&info.inputs, &info.overridable_inputs, &info.outputs}) {
@@ -54,6 +56,18 @@ std::optional<std::string> why_no_cuda_graph(const Program& program, const Model
 }
 
 }  // namespace
+
+std::size_t resolve_threads(std::string_view option, std::int32_t count) {
+  if (count < 0)
+    fail(ErrorCode::InvalidArgument, "{} is {}. Give a positive number, or 0 for every core.", option, count);
+  return std::min(count == 0 ? available_cores() : static_cast<std::size_t>(count), kMaxThreads);
+}
+
+bool holds_engine(const Graph& graph) {
+  bool found = false;
+  graph.for_each_node([&](const Node& node) { found |= is_engine(node); });
+  return found;
+}
 
 Caller::Caller(const Program& program, const ExecutorOptions& options)
     : executor(program, options),
@@ -69,11 +83,15 @@ void Caller::normalize_inputs() {
 }
 
 Runner::Runner(Model& model, const Options& options, ProviderSet started, Threads threads)
-    : providers(std::move(started)), executor_options_{.threads = threads} {
+    : providers(std::move(started)),
+      is_compiled_(holds_engine(*model.graph)),
+      executor_options_{.threads = threads} {
+  const std::size_t inter_threads = resolve_threads("inter_threads", options.inter_threads);
+  if (options.parallel_execution) executor_options_.inter_threads = inter_threads;
   placement = place_model(model, options, providers);
   program_ = build_program(std::move(model.graph), providers, *model.weights, steps, placement);
   for (const Memory& memory : std::span(program_->memories).subspan(1)) devices_.push_back(memory.id());
-  why_no_graph_ = why_no_cuda_graph(*program_, model.info, options);
+  why_no_graph_ = why_no_cuda_graph(*program_, model.info, options, is_compiled_);
   if (!why_no_graph_)
     executor_options_.on_replay_failure = [this](const std::string& cause) { stop_replaying(cause); };
 }
@@ -99,6 +117,18 @@ Tensor Runner::allocate_buffer(DataType type, const Shape& shape) const {
 CudaGraphStatus Runner::cuda_graph() const {
   const std::lock_guard lock(mutex_);
   return {.in_use = !why_no_graph_, .reason = why_no_graph_.value_or("")};
+}
+
+std::string Runner::provider_in_use() const {
+  for (const ProviderId id : providers.priority()) {
+    const std::string_view name = providers.get(id).name();
+    if (std::ranges::count(placement, name, &NodePlacement::provider) > 0) return std::string(name);
+  }
+  // Either a provider's runtime passed all its nodes on to another, or there are only shapes to compute.
+  const auto other =
+      std::ranges::find_if(placement, [](const NodePlacement& node) { return node.provider != "cpu"; });
+  return other != placement.end() ? other->provider
+                                  : std::string(providers.get(providers.priority().front()).name());
 }
 
 Caller* Runner::take_caller() {

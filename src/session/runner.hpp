@@ -26,6 +26,12 @@ struct Caller {
   std::vector<Value*> outputs;
 };
 
+/// A thread count from the option of this name.
+std::size_t resolve_threads(std::string_view option, std::int32_t count);
+
+/// Whether the model was compiled to an EPContext, which ties it to one provider.
+bool holds_engine(const Graph& graph);
+
 /// A model built for one set of providers, and the executors that run it.
 class Runner {
  public:
@@ -40,6 +46,10 @@ class Runner {
   /// Zeros, in the host memory that suits the devices best.
   Tensor allocate_buffer(DataType type, const Shape& shape) const;
   CudaGraphStatus cuda_graph() const;
+  /// Whether the model `holds_engine`.
+  bool is_compiled() const { return is_compiled_; }
+  /// The first of the providers that has a node.
+  std::string provider_in_use() const;
 
   const ProviderSet providers;
   std::vector<NodePlacement> placement;
@@ -49,6 +59,7 @@ class Runner {
   Caller* take_caller();
   void stop_replaying(const std::string& cause);
 
+  bool is_compiled_;
   std::unique_ptr<const Program> program_;
   std::vector<DeviceId> devices_;
   ExecutorOptions executor_options_;

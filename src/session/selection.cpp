@@ -5,10 +5,11 @@
 
 #include "base/text.hpp"
 #include "providers/cpu/provider.hpp"
+#include "runtime/nvidia_probe.hpp"
 #include "session/builtin_providers.hpp"
 #include "session/choices.hpp"
 #include "session/modules.hpp"
-#include "session/nvidia_probe.hpp"
+#include "session/user_provider.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -63,13 +64,31 @@ std::shared_ptr<const Provider> start_builtin(const BuiltinProvider& builtin, co
   return start_in(builtin.module, choice, options);
 }
 
+/// A value's device says whose memory it is in, so each may have only one.
+void require_own_device(const Provider& provider, const ProviderSet& earlier) {
+  for (const ProviderId id : earlier.priority()) {
+    const Provider& other = earlier.get(id);
+    if (!provider.memory() || !other.memory() || provider.memory()->id() != other.memory()->id()) continue;
+    fail(ErrorCode::InvalidArgument, "it has memory on {}, and so has {}. Select one of them.",
+         provider.memory()->id(), other.display_name());
+  }
+}
+
+std::string causes_of(std::span<const Loss> losses) {
+  std::string lines;
+  for (const Loss& loss : losses) lines += (lines.empty() ? "" : "\n") + loss.event.error;
+  return lines;
+}
+
 }  // namespace
 
 std::shared_ptr<const Provider> start_provider(const ProviderChoice& choice, const Options& options) {
   try {
     if (const BuiltinProvider* builtin = find_builtin_provider(choice.name))
       return start_builtin(*builtin, choice, options);
-    return start_in(kBridgeModule, choice, options);
+    if (choice.custom) return start_in(kBridgeModule, choice, options);
+    const ProviderEntry& entry = options.registry.get(options.registry.find(choice.name).value());
+    return start_user_provider(entry, settings_of(choice.name, options));
   } catch (const Error&) {
     throw;
   } catch (const std::exception& error) {
@@ -82,13 +101,12 @@ Selection start_providers(const Options& options, std::vector<Loss> lost) {
   const std::vector<ProviderChoice> unasked = std::get<Auto>(default_providers()).providers;
   Selection selection{{}, std::move(lost)};
   for (const ProviderChoice& choice : selected_providers(options)) {
-    if (std::ranges::any_of(selection.losses,
-                            [&](const Loss& loss) { return loss.event.provider == choice.name; }))
-      continue;
+    if (is_lost(choice.name, selection.losses)) continue;
     const bool is_named = !is_default || std::ranges::count(unasked, choice.name, &ProviderChoice::name) == 0;
     try {
       if (!is_named && choice.name == "tensorrt") require_tensorrt();
       const std::shared_ptr<const Provider> provider = start_provider(choice, options);
+      require_own_device(*provider, selection.providers);
       selection.providers.register_provider(provider);
       if (choice.name == "cpu") selection.providers.set_host(provider);
     } catch (const Error& error) {
@@ -103,16 +121,8 @@ Selection start_providers(const Options& options, std::vector<Loss> lost) {
   return selection;
 }
 
-std::string causes_of(std::span<const Loss> losses) {
-  std::string lines;
-  for (const Loss& loss : losses) lines += (lines.empty() ? "" : "\n") + loss.event.error;
-  return lines;
-}
-
-std::vector<FallbackEvent> events_of(std::span<const Loss> losses) {
-  std::vector<FallbackEvent> events(losses.size());
-  std::ranges::transform(losses, events.begin(), &Loss::event);
-  return events;
+bool is_lost(std::string_view provider, std::span<const Loss> losses) {
+  return std::ranges::any_of(losses, [&](const Loss& loss) { return loss.event.provider == provider; });
 }
 
 void warn_of(std::span<const Loss> losses) {

@@ -30,9 +30,8 @@ Selection start_providers(const Options& options, std::vector<Loss> lost = {});
 /// Starts one of `selected_providers`, or of the options' registry.
 std::shared_ptr<const Provider> start_provider(const ProviderChoice& choice, const Options& options);
 
-/// One line for each.
-std::string causes_of(std::span<const Loss> losses);
-std::vector<FallbackEvent> events_of(std::span<const Loss> losses);
+bool is_lost(std::string_view provider, std::span<const Loss> losses);
+
 /// Logs a warning for each that is not quiet.
 void warn_of(std::span<const Loss> losses);
 

@@ -4,26 +4,14 @@
 #include <new>
 #include <utility>
 
-#include "base/cores.hpp"
 #include "base/tensor_access.hpp"
-#include "onnx/reader.hpp"
+#include "session/fallback.hpp"
 #include "session/profiler.hpp"
-#include "session/runner.hpp"
-#include "session/selection.hpp"
 #include "session/signature.hpp"
 
 namespace ferrule {
 namespace detail {
 namespace {
-
-Threads threads_for(std::int32_t intra_threads) {
-  if (intra_threads < 0) {
-    fail(ErrorCode::InvalidArgument, "intra_threads is {}. Give a positive number, or 0 for every core.",
-         intra_threads);
-  }
-  return Threads(std::min(intra_threads == 0 ? available_cores() : static_cast<std::size_t>(intra_threads),
-                          kMaxThreads));
-}
 
 /// Keeps the promise that `Error` is the one exception type.
 template <typename Body>
@@ -47,45 +35,94 @@ void noting_disagreements(const Signature& signature, std::span<const Value* con
   }
 }
 
+/// Whether the value or a part of it is a tensor for which `holds` is true.
+bool any_tensor(const Value& value, FunctionRef<bool(const Tensor&)> holds) {
+  if (value.is_tensor()) return holds(value.tensor());
+  return std::ranges::any_of(value.items(), [&](const Value& item) { return any_tensor(item, holds); });
+}
+
+bool any_tensor(const NamedValues& values, FunctionRef<bool(const Tensor&)> holds) {
+  return std::ranges::any_of(values, [&](const NamedValue& entry) { return any_tensor(entry.value, holds); });
+}
+
+std::optional<std::string> why_no_retry(const NamedValues& inputs, const NamedValues& buffers,
+                                        const RunOptions& options, const Runner& next) {
+  const auto is_overwritten = [&](const Tensor& input) {
+    return any_tensor(buffers, [&](const Tensor& buffer) { return overlap(input, buffer); });
+  };
+  if (any_tensor(inputs, is_overwritten)) return "its outputs overwrite its inputs";
+  const auto is_gone = [&](DeviceId device) {
+    return !device.type.is_host_accessible() && std::ranges::count(next.devices(), device) == 0;
+  };
+  const auto is_stranded = [&](const Tensor& tensor) { return is_gone(tensor.device()); };
+  if (is_gone(options.output_device) || any_tensor(inputs, is_stranded) || any_tensor(buffers, is_stranded))
+    return "it has tensors on a device that is no longer in use";
+  return std::nullopt;
+}
+
 }  // namespace
 
 class SessionState {
  public:
-  SessionState(Model model, const Options& options)
-      : threads(threads_for(options.intra_threads)),
-        profiler(options.profiling),
-        selection(start_providers(options)),
-        runner(model, options, selection.providers, threads),
-        signature(std::make_unique<Signature>(std::move(model.info))) {
-    warn_of(selection.losses);
-  }
+  using Body = FunctionRef<void(const Runner&, Caller&, const RunOptions&)>;
 
-  /// Calls `body` with a caller that no other thread has, and with options that feed the profiler.
-  void call(const RunOptions& options, FunctionRef<void(Caller&, const RunOptions&)> body) {
-    runner.call([&](Caller& caller) {
-      if (!profiler.is_recording()) return body(caller, options);
-      RunOptions recorded = options;
-      recorded.on_step = [&](const StepEvent& event) {
-        profiler.record(event);
-        if (options.on_step) options.on_step(event);
-      };
-      body(caller, recorded);
-    });
+  SessionState(ModelSource source, const Options& options)
+      : threads(resolve_threads("intra_threads", options.intra_threads)),
+        profiler(options.profiling),
+        fallback(std::move(source), options, threads),
+        signature(fallback.current()->info) {}
+
+  /// Calls `body` with a caller that no other thread has, and again after each fallback.
+  void call(const NamedValues& inputs, const NamedValues& buffers, const RunOptions& options, Body body) {
+    const auto attempt = [&](Stage& stage) {
+      stage.runner.call([&](Caller& caller) {
+        if (profiler.is_recording() || (options.on_step && !stage.is_last))
+          return call_observed(stage, caller, options, body);
+        body(stage.runner, caller, options);
+      });
+    };
+    const auto rehearse = [&](Stage& stage) {
+      RunOptions unobserved = options;
+      unobserved.on_step = nullptr;
+      stage.runner.call([&](Caller& caller) { body(stage.runner, caller, unobserved); });
+    };
+    fallback.run({attempt, rehearse,
+                  [&](const Runner& next) { return why_no_retry(inputs, buffers, options, next); }});
   }
 
   const Threads threads;
   Profiler profiler;
-  const Selection selection;
-  Runner runner;
-  const std::unique_ptr<const Signature> signature;
+  Fallback fallback;
+  const Signature signature;
+
+ private:
+  /// Feeds the profiler, and keeps an error of the caller's `on_step` from counting against a provider.
+  void call_observed(const Stage& stage, Caller& caller, const RunOptions& options, Body body) {
+    bool is_in_callback = false;
+    RunOptions observed = options;
+    observed.on_step = [&](const StepEvent& event) {
+      StepEvent recorded = event;
+      recorded.step += stage.first_step;
+      profiler.record(recorded);
+      if (!options.on_step) return;
+      is_in_callback = true;
+      options.on_step(event);
+      is_in_callback = false;
+    };
+    try {
+      body(stage.runner, caller, observed);
+    } catch (const ProviderFault& fault) {
+      if (is_in_callback) throw Error(fault.code(), fault.what());
+      throw;
+    }
+  }
 };
 
 namespace {
 
 template <typename Source>
 std::shared_ptr<SessionState> load(const Source& source, const Options& options) {
-  return reporting_memory(
-      [&] { return std::make_shared<SessionState>(read_model(source, options), options); });
+  return reporting_memory([&] { return std::make_shared<SessionState>(ModelSource(source), options); });
 }
 
 /// Adds an entry to `results` for each wanted output, and points `outputs` at them.
@@ -140,6 +177,7 @@ Tensor fixed_buffer(const Runner& runner, const ValueInfo& value, std::string_vi
 }  // namespace detail
 
 using detail::Caller;
+using detail::Runner;
 
 Session::Session(const std::filesystem::path& path, const Options& options)
     : state_(detail::load(path, options)) {}
@@ -148,13 +186,15 @@ Session::Session(std::span<const std::byte> model, const Options& options)
     : state_(detail::load(model, options)) {}
 
 NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) const {
+  const detail::Signature& signature = state_->signature;
   NamedValues results;
   detail::reporting_memory([&] {
-    state_->call(options, [&](Caller& caller, const RunOptions& effective) {
-      state_->signature->bind_inputs(inputs, caller.inputs, state_->runner.devices());
+    state_->call(inputs, {}, options, [&](const Runner& runner, Caller& caller, const RunOptions& effective) {
+      signature.bind_inputs(inputs, caller.inputs, runner.devices());
       caller.normalize_inputs();
-      detail::request_outputs(*state_->signature, options, results, caller.outputs);
-      detail::noting_disagreements(*state_->signature, caller.inputs,
+      results = {};
+      detail::request_outputs(signature, options, results, caller.outputs);
+      detail::noting_disagreements(signature, caller.inputs,
                                    [&] { caller.executor.run(caller.inputs, caller.outputs, effective); });
     });
     detail::unshare(inputs, results);
@@ -172,49 +212,55 @@ void Session::run_into(const NamedValues& inputs, const NamedValues& outputs,
     detail::fail(ErrorCode::InvalidArgument,
                  "run_into writes its buffers where they are. Leave RunOptions::output_device at the host.");
   }
-  const detail::Signature& signature = *state_->signature;
+  const detail::Signature& signature = state_->signature;
   detail::reporting_memory([&] {
-    state_->call(options, [&](Caller& caller, const RunOptions& effective) {
-      signature.bind_inputs(inputs, caller.inputs, state_->runner.devices());
-      caller.normalize_inputs();
-      signature.bind_buffers(outputs, caller.buffers, state_->runner.devices());
-      const auto check = [&](std::size_t index, const Value& result) {
-        signature.check_buffer(index, caller.buffers[index]->tensor(), result);
-      };
-      detail::noting_disagreements(signature, caller.inputs, [&] {
-        caller.executor.run_into(caller.inputs, caller.buffers, check, effective);
-      });
-    });
+    state_->call(inputs, outputs, options,
+                 [&](const Runner& runner, Caller& caller, const RunOptions& effective) {
+                   signature.bind_inputs(inputs, caller.inputs, runner.devices());
+                   caller.normalize_inputs();
+                   signature.bind_buffers(outputs, caller.buffers, runner.devices());
+                   const auto check = [&](std::size_t index, const Value& result) {
+                     signature.check_buffer(index, caller.buffers[index]->tensor(), result);
+                   };
+                   detail::noting_disagreements(signature, caller.inputs, [&] {
+                     caller.executor.run_into(caller.inputs, caller.buffers, check, effective);
+                   });
+                 });
   });
 }
 
 PreparedRun Session::prepare() const { return PreparedRun(*this); }
 
-const ModelInfo& Session::info() const { return state_->signature->info(); }
-
-std::string Session::provider() const {
-  const detail::ProviderSet& providers = state_->selection.providers;
-  return std::string(providers.get(providers.priority().front()).name());
-}
-
+const ModelInfo& Session::info() const { return state_->signature.info(); }
+std::string Session::provider() const { return state_->fallback.current()->runner.provider_in_use(); }
 std::size_t Session::intra_threads() const { return state_->threads.count(); }
-std::vector<NodePlacement> Session::placement() const { return state_->runner.placement; }
-std::vector<StepInfo> Session::steps() const { return state_->runner.steps; }
+std::vector<NodePlacement> Session::placement() const { return state_->fallback.current()->runner.placement; }
+std::vector<StepInfo> Session::steps() const { return state_->fallback.current()->runner.steps; }
+CudaGraphStatus Session::cuda_graph() const { return state_->fallback.current()->runner.cuda_graph(); }
+
 std::vector<FallbackEvent> Session::fallback_events() const {
-  return detail::events_of(state_->selection.losses);
+  const std::shared_ptr<const detail::Stage> stage = state_->fallback.current();
+  std::vector<FallbackEvent> events(stage->losses.size());
+  std::ranges::transform(stage->losses, events.begin(), &detail::Loss::event);
+  return events;
 }
-CudaGraphStatus Session::cuda_graph() const { return state_->runner.cuda_graph(); }
 
 std::filesystem::path Session::end_profiling() const {
-  return detail::reporting_memory([&] { return state_->profiler.finish(state_->runner.steps); });
+  std::filesystem::path path;
+  detail::reporting_memory([&] {
+    state_->fallback.with_all_steps(
+        [&](std::span<const StepInfo> steps) { path = state_->profiler.finish(steps); });
+  });
+  return path;
 }
 
 PreparedRun::PreparedRun(Session session) : session_(std::move(session)) {
+  const std::shared_ptr<const detail::Stage> stage = session_.state_->fallback.current();
   for (const ValueInfo& input : session_.info().inputs)
-    inputs_.add(input.name, detail::fixed_buffer(session_.state_->runner, input, "input"));
+    inputs_.add(input.name, detail::fixed_buffer(stage->runner, input, "input"));
   for (const ValueInfo& output : session_.info().outputs) {
     if (outputs_.find(output.name) == nullptr)
-      outputs_.add(output.name, detail::fixed_buffer(session_.state_->runner, output, "output"));
+      outputs_.add(output.name, detail::fixed_buffer(stage->runner, output, "output"));
   }
 }
 

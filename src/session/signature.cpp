@@ -55,22 +55,15 @@ TypeInfo item_type(const ValueType& declared) {
 }
 
 void declare_input(Edge& edge, const ValueInfo& declared, SymbolTable& symbols) {
-  edge.type = item_type(declared);
-  if (declared.kind != ValueKind::Tensor) return;
-  if (declared.dtype == DataType::Undefined) {
+  if (declared.kind == ValueKind::Tensor && declared.dtype == DataType::Undefined) {
     fail(ErrorCode::InvalidModel, "the input {} has no element type. Export the model again.",
          quote(declared.name));
   }
-  if (!declared.shape) return;
-  if (declared.shape->size() > kMaxRank) {
+  if (declared.shape && declared.shape->size() > kMaxRank) {
     fail(ErrorCode::Unsupported, "the input {} has {} dimensions, and the limit is {}", quote(declared.name),
          declared.shape->size(), kMaxRank);
   }
-  Dims& dims = edge.type.dims.emplace();
-  for (const Dimension& dim : *declared.shape) {
-    dims.push_back(dim.size ? Dim(*dim.size)
-                            : symbols.new_symbol(dim.symbol.empty() ? "?" : printable(dim.symbol)));
-  }
+  edge.type = declared_type(declared, symbols);
 }
 
 bool fits(std::span<const std::int64_t> shape, std::span<const Dimension> declared) {
@@ -201,6 +194,17 @@ void drop_overridden_names(ValueType& type) {
 }
 
 }  // namespace
+
+TypeInfo declared_type(const ValueType& declared, SymbolTable& symbols) {
+  TypeInfo type = item_type(declared);
+  if (declared.kind != ValueKind::Tensor || !declared.shape) return type;
+  Dims& dims = type.dims.emplace();
+  for (const Dimension& dim : *declared.shape) {
+    dims.push_back(dim.size ? Dim(*dim.size)
+                            : symbols.new_symbol(dim.symbol.empty() ? "?" : printable(dim.symbol)));
+  }
+  return type;
+}
 
 void declare_inputs(Model& model, const std::map<std::string, std::int64_t>& overrides) {
   apply_overrides(model.info, overrides);

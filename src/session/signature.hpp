@@ -13,6 +13,9 @@
 
 namespace ferrule::detail {
 
+/// What the graph knows of a value of this type. Each open dimension of a tensor gets a symbol of its own.
+TypeInfo declared_type(const ValueType& declared, SymbolTable& symbols);
+
 /// Applies the overrides to `model.info`, and gives the graph's inputs their dims. Every open dimension gets
 /// a symbol of its own, since a run need not honour a repeated name. An overridden dimension keeps
 /// its name beside its size, until a `Signature` takes the info.

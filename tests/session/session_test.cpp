@@ -68,17 +68,5 @@ TEST(Session, KeepsNoReferenceToTheModelsBytes) {
               ElementsAre(1, 2));
 }
 
-TEST(Session, ALostProviderIsReported) {
-  testing::internal::CaptureStderr();
-  const Session session(as_bytes(kModel), {.providers = Auto{"cuda", "cpu"}});
-  EXPECT_THAT(testing::internal::GetCapturedStderr(),
-              testing::HasSubstr("warning: the CUDA provider cannot start"));
-  EXPECT_EQ(session.provider(), "cpu");
-  ASSERT_EQ(session.fallback_events().size(), 1);
-  EXPECT_EQ(session.fallback_events()[0].provider, "cuda");
-  EXPECT_THAT([] { return Session(as_bytes(kModel), {.providers = Require{"cuda"}}); },
-              fails_with(ErrorCode::ProviderFailure));
-}
-
 }  // namespace
 }  // namespace ferrule

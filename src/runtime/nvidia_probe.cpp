@@ -1,4 +1,4 @@
-#include "session/nvidia_probe.hpp"
+#include "runtime/nvidia_probe.hpp"
 
 #include <dlfcn.h>
 
