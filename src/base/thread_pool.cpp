@@ -65,17 +65,19 @@ struct alignas(kAlignment) Range {
 };
 
 struct alignas(kAlignment) Job {
-  void work(Range& own, std::size_t thread) {
+  template <typename Callback>
+  void work(Range& first, std::size_t thread, const Callback& after_each_task) {
     try {
-      Range* range = &own;
+      Range* range = &first;
       do {
         while (!failed.load(std::memory_order_relaxed)) {
           const std::int64_t index = range->next.fetch_add(1, std::memory_order_relaxed);
           if (index >= range->end) break;
           task(index, thread);
+          after_each_task();
         }
         range = range->neighbor;
-      } while (range != &own);
+      } while (range != &first);
     } catch (...) {
       if (!failed.exchange(true)) error = std::current_exception();
     }
@@ -86,16 +88,24 @@ struct alignas(kAlignment) Job {
   std::exception_ptr error{};
 };
 
-/// A worker's place in the pool. Whoever has taken it sets its work, and then invites it.
+/// A worker's place in the pool. Only whoever has taken it may invite the worker.
 struct Seat {
   enum class State : int { Idle, Invited, Working };
+  /// An errand, or else a part in a job.
+  struct Work {
+    Errand* errand = nullptr;
+    Job* job = nullptr;
+    Range* first = nullptr;
+    std::size_t thread = 0;
+  };
 
   bool take() {
     return !taken.load(std::memory_order_relaxed) && !taken.exchange(true, std::memory_order_acquire);
   }
   void release() { taken.store(false, std::memory_order_release); }
 
-  void invite() {
+  void invite(const Work& next) {
+    work = next;
     state.store(State::Invited);
     state.notify_all();
   }
@@ -107,10 +117,10 @@ struct Seat {
     while (true) {
       wait_while(state, State::Idle);
       if (!change(State::Invited, State::Working)) continue;
-      if (errand != nullptr) {
-        errand->run();
+      if (work.errand != nullptr) {
+        work.errand->run();
       } else {
-        job->work(range, thread);
+        work.job->work(*work.first, work.thread, [] {});
       }
       // An errand frees its seat before it returns, so the next invitation may be here already.
       if (change(State::Working, State::Idle)) state.notify_all();
@@ -118,28 +128,34 @@ struct Seat {
   }
 
   alignas(kAlignment) std::atomic<State> state{State::Idle};
-  Errand* errand = nullptr;
-  Job* job = nullptr;
-  std::size_t thread = 0;
+  Work work;
   alignas(kAlignment) std::atomic<bool> taken{false};
   Range range;
 };
 
 class Pool {
  public:
-  /// Returns false, having done nothing, if no worker is idle.
-  bool try_run(std::int64_t tasks, std::size_t threads, const Task& task) {
-    const std::size_t started = start_workers(threads);
-    if (const std::size_t errands = errands_.load(std::memory_order_relaxed); errands > 0)
-      threads = std::min(threads, (started + errands) / (errands + 1));
-    std::array<Seat*, kMaxThreads> storage;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::size_t count = 0;
-    for (std::size_t i = 1; i < started && count + 1 < threads; ++i) {
-      if (seats_[i].take()) storage[count++] = &seats_[i];
+  void run(std::int64_t tasks, std::size_t threads, const Task& task) {
+    start_workers(threads);
+    Job job{task};
+    Range own;
+    std::array<Seat*, kMaxThreads> storage;
+    std::span<Seat*> team(storage.data(), 0);
+    hire(team, threads);
+    split(tasks, own, team);
+    for (std::size_t i = 0; i < team.size(); ++i) team[i]->invite({nullptr, &job, &team[i]->range, i + 1});
+    job.work(own, 0, [&] {
+      // A job that began short of workers takes on those that others have let go since.
+      std::size_t i = team.size();
+      if (i + 1 < threads) hire(team, threads);
+      for (; i < team.size(); ++i) team[i]->invite({nullptr, &job, &own, i + 1});
+    });
+    for (Seat* seat : team) {
+      if (!seat->withdraw()) wait_while(seat->state, Seat::State::Working);
     }
-    if (count == 0) return false;
-    run(tasks, std::span(storage).first(count), task);
-    return true;
+    // Only now, since a worker reads the ranges of all the others.
+    for (Seat* seat : team) seat->release();
+    if (job.error) std::rethrow_exception(job.error);
   }
 
   /// Returns the worker, or 0 if none is idle.
@@ -148,8 +164,7 @@ class Pool {
     for (std::size_t i = 1; i < started; ++i) {
       if (!seats_[i].take()) continue;
       errands_.fetch_add(1, std::memory_order_relaxed);
-      seats_[i].errand = &errand;
-      seats_[i].invite();
+      seats_[i].invite({.errand = &errand});
       return i;
     }
     return 0;
@@ -163,29 +178,26 @@ class Pool {
   }
 
  private:
-  static void run(std::int64_t tasks, std::span<Seat* const> workers, const Task& task) {
-    Job job{task};
-    Range own;
-    const std::int64_t count = std::ssize(workers) + 1;
+  /// Lengthens the team with idle workers, until it and the caller are `threads` or their share of the pool.
+  void hire(std::span<Seat*>& team, std::size_t threads) {
+    const std::size_t started = started_;
+    if (const std::size_t errands = errands_.load(std::memory_order_relaxed); errands > 0)
+      threads = std::min(threads, (started + errands) / (errands + 1));
+    for (std::size_t i = 1; i < started && team.size() + 1 < threads; ++i) {
+      if (!seats_[i].take()) continue;
+      team = {team.data(), team.size() + 1};
+      team.back() = &seats_[i];
+    }
+  }
+
+  static void split(std::int64_t tasks, Range& own, std::span<Seat* const> team) {
+    const std::int64_t count = std::ssize(team) + 1;
     for (std::int64_t i = 0; i < count; ++i) {
-      Range& range = i == 0 ? own : workers[i - 1]->range;
+      Range& range = i == 0 ? own : team[i - 1]->range;
       range.next.store(tasks * i / count, std::memory_order_relaxed);
       range.end = tasks * (i + 1) / count;
-      range.neighbor = i + 1 < count ? &workers[i]->range : &own;
+      range.neighbor = i + 1 < count ? &team[i]->range : &own;
     }
-    for (std::size_t thread = 0; Seat* seat : workers) {
-      seat->errand = nullptr;
-      seat->job = &job;
-      seat->thread = ++thread;
-      seat->invite();
-    }
-    job.work(own, 0);
-    for (Seat* seat : workers) {
-      if (!seat->withdraw()) wait_while(seat->state, Seat::State::Working);
-    }
-    // Only now, since a worker reads the ranges of all the others.
-    for (Seat* seat : workers) seat->release();
-    if (job.error) std::rethrow_exception(job.error);
   }
 
   /// Returns how many threads there are, counting one for the caller.
@@ -229,7 +241,7 @@ Pool& pool() {
 void Threads::for_each(std::int64_t tasks, Task task) const {
   if (count_ > 1 && tasks > 1) {
     const std::size_t threads = std::min({count_, kMaxThreads, static_cast<std::size_t>(tasks)});
-    if (pool().try_run(tasks, threads, task)) return;
+    return pool().run(tasks, threads, task);
   }
   for (std::int64_t index = 0; index < tasks; ++index) task(index, 0);
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <latch>
 #include <thread>
 
 #include "base/cores.hpp"
@@ -60,6 +61,27 @@ TEST(ThreadPool, CallersThatFindItBusyDoTheWorkThemselves) {
   }
   Threads(2).for_each(
       4, [](std::int64_t /*task*/, std::size_t /*thread*/) { expect_each_task_once(Threads(2), 9); });
+}
+
+TEST(ThreadPool, AJobTakesOnAWorkerThatAnotherHasLetGo) {
+  // More than any other test starts, so that no worker is left.
+  constexpr std::int64_t kThreads = 16;
+  std::latch occupied(kThreads + 1);
+  std::latch leave(1);
+  std::jthread other([&] {
+    Threads(kThreads).for_each(kThreads, [&](std::int64_t /*task*/, std::size_t /*thread*/) {
+      occupied.count_down();
+      leave.wait();
+    });
+  });
+  occupied.arrive_and_wait();
+  std::latch both(2);
+  Threads(2).for_each(3, [&](std::int64_t task, std::size_t /*thread*/) {
+    if (task > 0) return both.arrive_and_wait();
+    leave.count_down();
+    other.join();
+  });
+  EXPECT_TRUE(both.try_wait());
 }
 
 TEST(ThreadPool, AnErrorReachesTheCallerAndThePoolGoesOn) {
