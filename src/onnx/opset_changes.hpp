@@ -59,7 +59,7 @@ inline constexpr OpsetChange kRedefined[] = {
     {3, "GRU"},
     {4, "Concat"},
     {5, "Reshape TreeEnsembleClassifier TreeEnsembleRegressor"},
-    {6, "Cast Selu Tile"},
+    {6, "Cast Clip Selu Tile"},
     {7,
      "Add And BatchNormalization Div Dropout Equal GRU Gemm Greater LSTM Less Mul Or PRelu Pow RNN Sub "
      "Upsample Xor"},

@@ -1,2 +1,5 @@
 def pytest_addoption(parser):
     parser.addoption("--random-graphs", type=int, default=400, help="how many random graphs to check")
+    parser.addoption(
+        "--compiled-case-step", type=int, default=15, help="compile every Nth of the standard's cases"
+    )
