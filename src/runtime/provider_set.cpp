@@ -19,24 +19,4 @@ const Provider& ProviderSet::get(ProviderId id) const {
   return *providers_[id];
 }
 
-void ProviderSet::set_priority(std::vector<ProviderId> order) {
-  std::vector<bool> seen(providers_.size());
-  for (const ProviderId id : order) {
-    const Provider& provider = get(id);
-    if (seen[id])
-      fail(ErrorCode::InvalidArgument, "the priority order lists {} twice", provider.display_name());
-    seen[id] = true;
-  }
-  priority_ = std::move(order);
-}
-
-std::vector<Candidate> ProviderSet::candidates_for(const Node& node) const {
-  std::vector<Candidate> candidates;
-  for (const ProviderId id : priority_) {
-    Support support = providers_[id]->supports(node);
-    if (support.is_supported()) candidates.push_back({id, std::move(support)});
-  }
-  return candidates;
-}
-
 }  // namespace ferrule::detail

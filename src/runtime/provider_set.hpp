@@ -7,12 +7,7 @@
 
 namespace ferrule::detail {
 
-struct Candidate {
-  ProviderId provider;
-  Support support;
-};
-
-/// Started providers and their order of priority. It is a value: a copy can be reordered on its own.
+/// Started providers and their order of priority.
 class ProviderSet {
  public:
   /// Appends to the priority order.
@@ -25,11 +20,6 @@ class ProviderSet {
   /// An unknown id is an error.
   const Provider& get(ProviderId id) const;
   const std::vector<ProviderId>& priority() const { return priority_; }
-  /// Replaces the order; a provider that is left out is not asked. Unknown or repeated ids are an error.
-  void set_priority(std::vector<ProviderId> order);
-
-  /// The providers that accept the node, by priority.
-  std::vector<Candidate> candidates_for(const Node& node) const;
 
  private:
   std::vector<std::shared_ptr<const Provider>> providers_;

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "base/buffer.hpp"
-#include "ir/operator.hpp"
+#include "base/tensor_access.hpp"
 #include "ops/custom.hpp"
+#include "ops/operators.hpp"
 #include "session/node_info.hpp"
 
 namespace ferrule::detail {
@@ -83,6 +84,47 @@ class UserKernel final : public Kernel {
   NodeKernel kernel_;
 };
 
+/// Runs an operator that has no shape rule, so the user's kernel makes the outputs.
+class UnknownOperatorKernel final : public Kernel {
+ public:
+  UnknownOperatorKernel(NodeKernel kernel, DeviceId home) : kernel_(std::move(kernel)), home_(home) {}
+
+  bool is_dynamic() const override { return true; }
+
+  void run(const KernelContext& context) const override {
+    std::vector<Tensor> inputs(context.input_count());
+    std::vector<Tensor> outputs(context.output_count());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (context.has_input(i)) inputs[i] = context.input(i);
+    }
+    call("kernel", [&] { kernel_(inputs, outputs); });
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (!context.has_output(i)) continue;
+      check(outputs[i], i, context.node().outputs[i]->type.dtype);
+      *context.output_values()[i] = std::move(outputs[i]);
+    }
+  }
+
+ private:
+  void check(const Tensor& result, std::size_t index, DataType declared) const {
+    const bool is_own = TensorAccess::owners(result) == 1 || result.byte_size() == 0;
+    if (result.dtype() == DataType::Undefined || result.device() != home_ || !is_own) {
+      fail(ErrorCode::ProviderFailure,
+           "its kernel must assign output {} a new tensor on {} that owns its memory", index, home_);
+    }
+    if (declared != DataType::Undefined && result.dtype() != declared)
+      fail(ErrorCode::ProviderFailure, "its kernel gave {} for output {}, and the model says {}", result,
+           index, declared);
+  }
+
+  NodeKernel kernel_;
+  DeviceId home_;
+};
+
+bool is_unknown_operator(const Node& node) {
+  return !builtin_operators().earliest_since_version(node.op_type, node.domain);
+}
+
 class UserProvider final : public Provider {
  public:
   UserProvider(const ProviderEntry& entry, std::shared_ptr<const NodeProvider> provider,
@@ -116,6 +158,8 @@ class UserProvider final : public Provider {
     call("factory", [&] { kernel = provider_->create_kernel(to_node_info(setup.node())); });
     if (!kernel)
       fail(ErrorCode::ProviderFailure, "the provider accepted the node, and made no kernel for it");
+    if (is_unknown_operator(setup.node()))
+      return std::make_unique<UnknownOperatorKernel>(std::move(kernel), memory_ ? device_ : DeviceId{});
     return std::make_unique<UserKernel>(std::move(kernel));
   }
 
@@ -123,15 +167,15 @@ class UserProvider final : public Provider {
   std::optional<std::string> why_not_asked(const Node& node) const {
     const std::string type = qualified_type(node);
     if (node.custom) return fmt::format("{} is a custom operator, and those run on the CPU", type);
-    if (node.op == nullptr || node.op->rule == nullptr)
+    if (!is_unknown_operator(node) && (node.op == nullptr || node.op->rule == nullptr))
       return fmt::format("Ferrule has no shape rule for this {}, by which to size its outputs", type);
     if (!node.subgraphs.empty()) return fmt::format("{} has subgraphs", type);
     for (const auto* edges : {&node.inputs, &node.outputs}) {
       for (const Edge* edge : *edges) {
         if (edge == nullptr) continue;
         const TypeInfo& value = edge->type;
-        if (value.kind != ValueKind::Tensor || value.dtype == DataType::Undefined ||
-            (memory_ && value.dtype == DataType::String))
+        const bool lacks_type = value.dtype == DataType::Undefined && edges == &node.inputs;
+        if (value.kind != ValueKind::Tensor || lacks_type || (memory_ && value.dtype == DataType::String))
           return fmt::format("{} works on {}, which the provider cannot be given", type, value);
       }
     }

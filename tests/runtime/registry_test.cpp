@@ -85,7 +85,7 @@ class NarrowProvider final : public Provider {
   std::string_view display_name() const override { return "Narrow"; }
   DeviceId device() const override { return {DeviceType::custom(7), 1}; }
   Support supports(const Node& node) const override {
-    return node.is(type_) ? Support{.cost = Cost{.launch_seconds = 1}} : Support{"it has only " + type_};
+    return node.is(type_) ? Support{} : Support{"it has only " + type_};
   }
   std::unique_ptr<Kernel> create_kernel(KernelSetup& /*setup*/) const override { return nullptr; }
 
@@ -103,33 +103,11 @@ class ProviderSetTest : public testing::Test {
     return node;
   }
 
-  std::vector<ProviderId> candidates(const Node& node) const {
-    std::vector<ProviderId> ids;
-    for (const Candidate& candidate : registry.candidates_for(node)) ids.push_back(candidate.provider);
-    return ids;
-  }
-
   Graph graph;
   ProviderSet registry;
   ProviderId narrow = registry.register_provider(std::make_shared<NarrowProvider>("Relu"));
   ProviderId host = registry.register_provider(cpu::make_provider({}));
 };
-
-TEST_F(ProviderSetTest, CandidatesComeByPriority) {
-  const Node& relu = add_node("Relu");
-  EXPECT_THAT(candidates(relu), ElementsAre(narrow, host));
-  EXPECT_THAT(candidates(add_node("Neg")), ElementsAre(host));
-  EXPECT_EQ(registry.candidates_for(relu)[0].support.cost.value().launch_seconds, 1);
-  registry.set_priority({host, narrow});
-  EXPECT_THAT(candidates(relu), ElementsAre(host, narrow));
-}
-
-TEST_F(ProviderSetTest, ABadOrderChangesNothing) {
-  EXPECT_THAT([&] { registry.set_priority({host, 9}); }, fails_with(ErrorCode::InvalidArgument, "id 9"));
-  EXPECT_THAT([&] { registry.set_priority({host, host}); },
-              fails_with(ErrorCode::InvalidArgument, "CPU twice"));
-  EXPECT_THAT(registry.priority(), ElementsAre(narrow, host));
-}
 
 TEST_F(ProviderSetTest, PlacementRecordsDevicesAndReasons) {
   const Node& relu = add_node("Relu");
@@ -141,11 +119,6 @@ TEST_F(ProviderSetTest, PlacementRecordsDevicesAndReasons) {
   EXPECT_EQ(placement[0].provider, "narrow");
   EXPECT_EQ(placement[1].provider, "cpu");
   EXPECT_THAT(placement[1].declined, ElementsAre(Pair("narrow", "it has only Relu")));
-}
-
-TEST_F(ProviderSetTest, AnUnknownOperatorIsStillOffered) {
-  const ProviderId vendor = registry.register_provider(std::make_shared<NarrowProvider>("Unheard"));
-  EXPECT_THAT(candidates(add_node("Unheard")), ElementsAre(vendor));
 }
 
 TEST_F(ProviderSetTest, ADeclineNamesTheEarliestVersion) {

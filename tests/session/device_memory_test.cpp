@@ -98,6 +98,14 @@ TEST_F(DeviceMemoryTest, ValuesStayOnItAcrossASizeThatDependsOnData) {
   EXPECT_THAT(run_y(session, {-3, -5}), ElementsAre(0, 0));
 }
 
+TEST_F(DeviceMemoryTest, AnUnknownOperatorsResultComesBackFromIt) {
+  fake.operators.insert("Unheard");
+  const Session session =
+      load(model(graph({"x"}, {"y"}, {node("Neg", {"x"}, {"a"}), node("Unheard", {"a"}, {"y"})})), required);
+  EXPECT_EQ(traffic_of(session, input_x()), std::pair(1, 1));
+  EXPECT_THAT(floats(outputs["y"]), ElementsAre(-1, -2));
+}
+
 TEST_F(DeviceMemoryTest, ABranchRunsOnIt) {
   const auto branch = [](const std::string& name, const std::string& type) {
     return attribute(name, field(6, graph({}, {name}, {node(type, {"a"}, {name})})));

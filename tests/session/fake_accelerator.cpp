@@ -77,6 +77,10 @@ class FakeAccelerator::Kernels final : public NodeProvider {
     return [this, type = node.op_type](std::span<const Tensor> inputs, std::span<Tensor> outputs) {
       const bool may_fail = ++owner_.launches > owner_.good_launches;
       if (may_fail) owner_.fail_if(Failure::Launch);
+      if (outputs[0].dtype() == DataType::Undefined) {
+        const std::shared_ptr<std::byte> bytes = memory_->allocate(inputs[0].byte_size());
+        outputs[0] = Tensor::view(bytes.get(), DataType::Float32, inputs[0].shape(), bytes, owner_.device);
+      }
       const std::span<float> a = elements(inputs[0]);
       const std::span<float> b = type == "Add" || type == "Mul" ? elements(inputs[1]) : a;
       queue_->emplace_back([this, type, may_fail, a, b, y = elements(outputs[0])] {

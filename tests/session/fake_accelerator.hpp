@@ -32,7 +32,7 @@ class FakeAccelerator {
 
   const std::string name;
   const DeviceId device;
-  /// Of Add, Mul, Neg, Relu and Reshape, on float32.
+  /// On float32. Any other that a test adds copies its input.
   std::set<std::string> operators = {"Add", "Mul", "Neg", "Relu", "Reshape"};
 
   std::atomic<Failure> failure = Failure::None;

@@ -177,8 +177,21 @@ TEST_F(UserProviderTest, ItsMistakesAreFailuresAndNotCrashes) {
 TEST_F(UserProviderTest, IsNotGivenWhatAKernelCannotRun) {
   EXPECT_THAT(load_node(node("SequenceConstruct", {"x"}, {"y"})).placement().at(0).declined,
               ElementsAre(Pair("mine", HasSubstr("sequence"))));
-  EXPECT_THAT([&] { load_node(node("Unheard", {"x"}, {"y"})); },
+  EXPECT_THAT([&] { load_node(node("Neg", {"x"}, {"y"}, attribute("unheard", field(3, 0)))); },
               fails_with(ErrorCode::Unsupported, "no shape rule"));
+}
+
+TEST_F(UserProviderTest, IsOfferedAnUnknownOperatorAndMakesItsOutputs) {
+  script->kernel = [](auto inputs, auto outputs) { outputs[0] = inputs[0].clone().reshaped({2, 1}); };
+  const Session session = load_node(node("Unheard", {"x"}, {"y"}));
+  EXPECT_THAT(run_y(session), ElementsAre(1, 2));
+  EXPECT_EQ(session.run(input_x())["y"].tensor().shape(), Shape({2, 1}));
+  for (const NodeKernel& wrong :
+       {NodeKernel([](auto, auto) {}), NodeKernel([](auto in, auto out) { out[0] = in[0]; })}) {
+    script->kernel = wrong;
+    EXPECT_THAT([&] { run_y(load_node(node("Unheard", {"x"}, {"y"}))); },
+                fails_with(ErrorCode::ProviderFailure, "must assign output 0 a new tensor"));
+  }
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ struct NodeInfo {
   std::string domain{};
   /// The version of the domain that the model imports.
   std::int64_t opset = 0;
-  /// Sizes and ranks may be open. An omitted input or output has the type `Undefined`.
+  /// Sizes and ranks may be open. An omitted input or output has the type `Undefined`, and so may the
+  /// outputs of an operator that Ferrule does not know.
   std::vector<ValueType> inputs{};
   /// For `candidates_for`, only their number counts, and none stands for one.
   std::vector<ValueType> outputs{};
@@ -82,6 +83,8 @@ class DeviceMemory {
 
 /// Fills the outputs, which have their shapes and their memory. An omitted input or output is `Tensor()`. An
 /// elementwise operator's output may share the memory of an input.
+///
+/// For an operator that Ferrule does not know, it assigns each output a new tensor that owns its memory.
 using NodeKernel = std::function<void(std::span<const Tensor> inputs, std::span<Tensor> outputs)>;
 
 /// Runs single nodes. Ferrule computes the shapes, plans the memory and moves the values.
@@ -92,8 +95,8 @@ class NodeProvider {
  public:
   virtual ~NodeProvider() = default;
 
-  /// It is asked about the operators that Ferrule knows, on tensors and without subgraphs. It must decline
-  /// those whose output sizes depend on more than shapes and shape-like inputs, such as NonZero.
+  /// It is asked about nodes on tensors and without subgraphs. It must decline the standard operators whose
+  /// output sizes depend on data, such as NonZero.
   virtual NodeSupport supports(const NodeInfo& node) const = 0;
 
   /// Called once for each node that the provider gets.
