@@ -1,5 +1,6 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build image-codecs bridge run test lint bench check-all check-random check-sanitizers check-arm clean
+.PHONY: setup build image-codecs bridge run test lint bench \
+        check-all check-random check-sanitizers check-threads check-arm clean
 # The targets share one build folder, and each build is parallel inside.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
@@ -63,7 +64,7 @@ bench: build
 	cmake --build $(BUILD) -j $(JOBS) --target fma_limit
 	$(PYTHON) -m bench --fma-limit $(BUILD)/bench/fma_limit $(BENCH_FLAGS)
 
-check-all: test lint check-random check-sanitizers check-arm
+check-all: test lint check-random check-sanitizers check-threads check-arm
 
 check-random: build
 	$(PYTHON) -m pytest -q tests/python/test_random_graphs.py --random-graphs $(RANDOM_GRAPHS)
@@ -81,6 +82,11 @@ check-sanitizers: setup
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
 	  $(PYTHON) -m pytest -q --capture=sys
+
+check-threads: setup
+	cmake -S tests/threads -B build/threads -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+	cmake --build build/threads -j $(JOBS)
+	ctest --test-dir build/threads --output-on-failure
 
 check-arm: setup
 	@scripts/install-packages g++-aarch64-linux-gnu qemu-user
