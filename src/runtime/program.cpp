@@ -220,7 +220,7 @@ class ProgramBuilder {
         .parent = parent_};
     if (info.kernel.empty()) info.kernel = normalized_name(node.op_type);
     for (const Edge* input : node.inputs) {
-      if (input == nullptr || input->is_constant()) continue;
+      if (input == nullptr || (input->producer == nullptr && !input->is_input)) continue;
       StepInput& added = info.inputs.emplace_back(StepInput{input->name, to_string(input->type), {}});
       if (input->producer != nullptr) added.step = report_index_.at(input->producer);
     }

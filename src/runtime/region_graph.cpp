@@ -9,8 +9,6 @@
 namespace ferrule::detail {
 namespace {
 
-std::unique_ptr<Graph> copy_subgraph(const Graph& graph);
-
 /// Copies nodes into another graph, and each edge when it is first met.
 class Copier {
  public:
@@ -39,22 +37,13 @@ class Copier {
     copied.captures = node.captures;
     copied.origins = node.origins;
     for (const Subgraph& subgraph : node.subgraphs)
-      copied.subgraphs.push_back({subgraph.attribute, copy_subgraph(*subgraph.graph)});
+      copied.subgraphs.push_back({subgraph.attribute, copy_graph(*subgraph.graph, target_.symbols())});
   }
 
  private:
   Graph& target_;
   std::unordered_map<const Edge*, Edge*> copies_;
 };
-
-std::unique_ptr<Graph> copy_subgraph(const Graph& graph) {
-  auto result = std::make_unique<Graph>(graph.symbols());
-  Copier copier(*result);
-  for (const Edge* input : graph.inputs()) result->add_input(copier.copy(input));
-  for (const Node* node : graph.sorted_nodes()) copier.copy(*node);
-  for (const Edge* output : graph.outputs()) result->add_output(copier.copy(output));
-  return result;
-}
 
 /// The first holder of a name keeps it.
 template <typename Part>
@@ -71,6 +60,15 @@ void make_names_unique(const std::vector<Part*>& parts) {
 }
 
 }  // namespace
+
+std::unique_ptr<Graph> copy_graph(const Graph& graph, std::shared_ptr<SymbolTable> symbols) {
+  auto result = std::make_unique<Graph>(std::move(symbols));
+  Copier copier(*result);
+  for (const Edge* input : graph.inputs()) result->add_input(copier.copy(input));
+  for (const Node* node : graph.sorted_nodes()) copier.copy(*node);
+  for (const Edge* output : graph.outputs()) result->add_output(copier.copy(output));
+  return result;
+}
 
 RegionGraph copy_region(const Graph& graph, std::span<const Node* const> nodes) {
   RegionGraph region{std::make_unique<Graph>(graph.symbols()), {}, {}};

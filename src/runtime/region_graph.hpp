@@ -8,6 +8,10 @@
 
 namespace ferrule::detail {
 
+/// A copy whose inference makes its symbols in `symbols`. No node of it is placed, and no input has a
+/// default.
+std::unique_ptr<Graph> copy_graph(const Graph& graph, std::shared_ptr<SymbolTable> symbols);
+
 /// A copy of some nodes as the graph of a `Region`, and the edges that its ends stand for.
 struct RegionGraph {
   std::unique_ptr<Graph> graph;

@@ -1,40 +1,11 @@
 #include "runtime/region_kernel.hpp"
 
 #include <algorithm>
-#include <mutex>
 
-#include "base/tensor_access.hpp"
-#include "ir/operator.hpp"
-#include "ops/infer.hpp"
+#include "runtime/region_check.hpp"
 
 namespace ferrule::detail {
 namespace {
-
-/// Leaves only what shape inference reads, in memory that does not depend on the model's files.
-void strip(const Graph& graph, const WeightResolver& weights) {
-  const auto is_read = [](const Use& use) {
-    return use.node->op != nullptr && use.node->op->reads_value(use.slot);
-  };
-  for (Edge* edge : graph.edges()) {
-    if (!edge->weight) continue;
-    if (edge->weight->shape.element_count() <= kMaxContents || std::ranges::any_of(edge->uses, is_read)) {
-      edge->weight = Weight::of(weights.keep(*edge->weight));
-    } else {
-      edge->weight.reset();
-    }
-  }
-  for (Node* node : graph.nodes()) {
-    if (node->op == nullptr) node->attributes = {};
-    for (const Subgraph& subgraph : node->subgraphs) strip(*subgraph.graph, weights);
-  }
-}
-
-TypeInfo type_of(const Tensor& tensor) {
-  TypeInfo type{.dtype = tensor.dtype(), .dims = to_dims(tensor.shape())};
-  if (has_contents(tensor.dtype()) && tensor.element_count() <= kMaxContents)
-    type.contents = to_dims(to_int64s(tensor));
-  return type;
-}
 
 bool fits(const Value& value, const TypeInfo& type) {
   if (type.kind != ValueKind::Tensor || type.dtype == DataType::Undefined) return true;
@@ -44,8 +15,9 @@ bool fits(const Value& value, const TypeInfo& type) {
 
 class RegionKernel final : public Kernel {
  public:
-  RegionKernel(std::unique_ptr<Kernel> kernel, std::unique_ptr<Graph> graph, bool is_loaded)
-      : kernel_(std::move(kernel)), graph_(std::move(graph)), is_loaded_(is_loaded) {}
+  RegionKernel(std::unique_ptr<Kernel> kernel, std::unique_ptr<Graph> graph, const WeightResolver& weights,
+               bool is_loaded)
+      : kernel_(std::move(kernel)), check_(std::move(graph), weights), is_loaded_(is_loaded) {}
 
   std::string name() const override {
     const std::string own = kernel_->name();
@@ -54,11 +26,12 @@ class RegionKernel final : public Kernel {
   bool is_dynamic() const override { return true; }
 
   void run(const KernelContext& context) const override {
+    check_.check_shapes(context.input_values());
     try {
       kernel_->run(context);
       check_outputs(context);
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::ProviderFailure) check_inputs(context);
+      if (error.code() == ErrorCode::ProviderFailure) check_.check_contents(context.input_values());
       throw;
     }
   }
@@ -75,20 +48,8 @@ class RegionKernel final : public Kernel {
     }
   }
 
-  /// Another runtime reports bad shapes like any other failure, and those must not cost it its place.
-  void check_inputs(const KernelContext& context) const {
-    // Inference writes to the graph, and to the symbols that all regions of a model share.
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
-    for (std::size_t i = 0; i < context.input_count(); ++i) {
-      if (context.input_values()[i]->is_tensor()) graph_->inputs()[i]->type = type_of(context.input(i));
-    }
-    infer_shapes(*graph_, WeightResolver());
-    if (const Error* fault = first_fault(*graph_)) throw Error(ErrorCode::InvalidModel, fault->what());
-  }
-
   std::unique_ptr<Kernel> kernel_;
-  std::unique_ptr<Graph> graph_;
+  RegionCheck check_;
   bool is_loaded_;
 };
 
@@ -102,8 +63,8 @@ BuiltRegion build_region(Node& node, const ProviderSet& providers, const WeightR
   const bool is_loaded = is_engine(*graph->nodes().front());
   BuiltRegion built{is_loaded ? CompiledRegion{provider.load_engine(region)} : provider.compile(region)};
   built.is_handed_over = built.handed_over.size() >= graph->nodes().size();
-  strip(*graph, weights);
-  built.kernel = std::make_unique<RegionKernel>(std::move(built.kernel), std::move(graph), is_loaded);
+  built.kernel =
+      std::make_unique<RegionKernel>(std::move(built.kernel), std::move(graph), weights, is_loaded);
   return built;
 }
 

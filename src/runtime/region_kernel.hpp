@@ -16,9 +16,8 @@ struct BuiltRegion : CompiledRegion {
 /// Has the provider compile the node's region, or load its engine, and takes the region's graph from the
 /// node.
 ///
-/// The kernel stands between the provider's and the executor. Results that contradict their inferred types
-/// are the provider's failure, and a failure on inputs whose shapes the region's operators refuse is the
-/// caller's.
+/// The kernel stands between the provider's and the executor. It refuses inputs whose shapes do not suit the
+/// region's operators, and takes results that contradict their inferred types for the provider's failure.
 BuiltRegion build_region(Node& node, const ProviderSet& providers, const WeightResolver& weights);
 
 /// Takes the credit for the nodes that it passed on from the provider of the region's step.

@@ -121,6 +121,8 @@ std::optional<std::string> Router::decline_reason(ProviderId id, const Node& nod
   const Provider& provider = providers_.get(id);
   const RegionProvider* regional = as_region_provider(provider);
   if (is_engine(node) && !node.custom) {
+    if (!node.attributes.get_flag("embed_mode", true))
+      return "its engine is in another file (embed_mode 0), and Ferrule loads only embedded ones";
     const std::string_view source = node.attributes.get_string("source", "");
     if (regional != nullptr && regional->loads_engines_of(source)) return std::nullopt;
     return fmt::format("it cannot load an engine of {}", quote(source));

@@ -61,19 +61,8 @@ void check_listed_operators(const Graph& graph, const PlacementPolicy& policy) {
   }
 }
 
-/// No rule tells what an engine gives, but the model does.
-void declare_engine_outputs(const Model& model) {
-  for (std::size_t i = 0; i < model.info.outputs.size(); ++i) {
-    Edge& edge = *model.graph->outputs()[i];
-    const ValueInfo& declared = model.info.outputs[i];
-    if (edge.producer != nullptr && is_engine(*edge.producer) && declared.kind == ValueKind::Tensor)
-      edge.type.dtype = declared.dtype;
-  }
-}
-
 void simplify(Model& model, const Options& options, Router& router) {
   declare_inputs(model, options.dimension_overrides);
-  declare_engine_outputs(model);
   with_pass_context(model, options, router.providers(), [&](const PassContext& context) {
     const auto settle = [&] {
       router.forget_answers();
