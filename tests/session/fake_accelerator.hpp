@@ -19,7 +19,7 @@ class FakeAccelerator {
   enum class Failure : std::uint8_t { None, Start, Build, Launch, Queue, Upload, Allocation };
   using Queue = std::vector<std::function<void()>>;
 
-  explicit FakeAccelerator(std::string name = "fake", std::uint32_t id = 7);
+  explicit FakeAccelerator(std::string provider = "fake", std::uint32_t id = 7);
   FakeAccelerator(const FakeAccelerator&) = delete;
   FakeAccelerator& operator=(const FakeAccelerator&) = delete;
   ~FakeAccelerator();
