@@ -18,8 +18,13 @@ void attention_rule(ShapeContext& context) {
   context.require(params.is_valid(), "its permutations are not valid");
   const std::size_t rank = params.output_perm.size();
   const auto operand = [&](std::size_t input) {
-    context.require(context.dims(input).size() == rank, "input {} must have {} dimensions", input, rank);
-    return permuted(context.dims(input), params.input_perms[input]);
+    Dims dims = context.dims(input);
+    if (params.packed_heads > 0) {
+      dims.push_back(floor_div(dims.back(), 3 * params.packed_heads));
+      dims[dims.size() - 2] = params.packed_heads;
+    }
+    context.require(dims.size() == rank, "input {} must have {} dimensions", input, rank);
+    return permuted(dims, params.input_perms[input]);
   };
   const Dims queries = operand(0);
   Dims scores = matmul_dims(queries, operand(1));
@@ -57,6 +62,7 @@ AttentionParams attention_params(const Node& node) {
   for (std::size_t i = 0; i < kPermNames.size(); ++i)
     params.input_perms[i] = node.attributes.get_ints(kPermNames[i]);
   params.output_perm = node.attributes.get_ints("output_perm");
+  params.packed_heads = node.attributes.get_int("heads", 0);
   return params;
 }
 
@@ -65,6 +71,7 @@ Attributes to_attributes(const AttentionParams& params) {
                         {"zero_nan_rows", std::int64_t{params.zero_nan_rows ? 1 : 0}},
                         {"output_perm", params.output_perm}};
   for (std::size_t i = 0; i < kPermNames.size(); ++i) attributes.set(kPermNames[i], params.input_perms[i]);
+  if (params.packed_heads > 0) attributes.set("heads", params.packed_heads);
   return attributes;
 }
 
@@ -73,6 +80,11 @@ void add_attention_operators(OperatorTable& table) {
              .rule = attention_rule,
              .inputs = {3, 4},
              .attributes = "scale zero_nan_rows q_perm k_perm v_perm output_perm",
+             .domain = kFerruleDomain});
+  table.add({.type = "PackedAttention",
+             .rule = attention_rule,
+             .inputs = {3, 4},
+             .attributes = "scale zero_nan_rows q_perm k_perm v_perm output_perm heads",
              .domain = kFerruleDomain});
 }
 

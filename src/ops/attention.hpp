@@ -1,6 +1,9 @@
 // FusedAttention(q, k, v, mask?) is softmax(scale * Q * K + mask) * V, where Q [..., queries, depth],
 // K [..., depth, keys] and V [..., keys, width] are transposes of the first three inputs, all of one rank,
 // and the output is a transpose of the result. Everything broadcasts as MatMul and Add do.
+//
+// PackedAttention is the same on one tensor [A, B, 3 * heads * depth], which it takes three times. Each input
+// stands for its own third of the last axis, as [A, B, heads, depth].
 #pragma once
 
 #include <array>
@@ -20,6 +23,8 @@ struct AttentionParams {
   /// the last two.
   std::array<Ints, 3> input_perms;
   Ints output_perm;
+  /// 0 for FusedAttention.
+  std::int64_t packed_heads = 0;
 
   /// With no transposes.
   static AttentionParams plain(std::size_t rank);

@@ -9,6 +9,7 @@
 #include "ops/arguments.hpp"
 #include "ops/elementwise_contents.hpp"
 #include "ops/expansion.hpp"
+#include "ops/float_constants.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -100,9 +101,9 @@ void clip_rule(ShapeContext& context) {
 /// `fallback` if the bound is omitted; nothing if it is not one constant number.
 std::optional<float> constant_bound(const Edge* bound, float fallback, const WeightResolver& weights) {
   if (bound == nullptr) return fallback;
-  if (!bound->is_constant() || bound->weight->dtype != DataType::Float32) return std::nullopt;
+  if (!bound->is_constant() || !is_float32_or_16(bound->weight->dtype)) return std::nullopt;
   if (bound->weight->shape.element_count() != 1) return std::nullopt;
-  return weights.load(*bound->weight).values<float>().front();
+  return to_floats(weights.load(*bound->weight)).front();
 }
 
 std::optional<Activation> clip_activation(const Node& node, const WeightResolver& weights) {
@@ -259,7 +260,7 @@ bool uses_tanh_approximation(const Node& node) {
 }
 
 std::optional<Activation> activation_of(const Node& node, const WeightResolver& weights) {
-  if (node.input(0) == nullptr || node.input(0)->type.dtype != DataType::Float32) return std::nullopt;
+  if (node.input(0) == nullptr || !is_float32_or_16(node.input(0)->type.dtype)) return std::nullopt;
   if (node.is("Clip")) return clip_activation(node, weights);
   const ActivationKind kind = activation_kind(node);
   if (kind == ActivationKind::None) return std::nullopt;
@@ -273,6 +274,11 @@ void add_elementwise_operators(OperatorTable& table) {
   add_bitwise(table);
   add_old_forms(table);
   add_functions(table);
+  // Several of the above in one. The attributes say which, in the terms of the provider that joined them.
+  Operator chain =
+      row("ElementwiseChain", 1, arithmetic_rule, {1, kVariadic}, "functions reversed coefficients");
+  chain.domain = kFerruleDomain;
+  table.add(chain);
 }
 
 }  // namespace ferrule::detail

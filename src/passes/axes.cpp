@@ -16,8 +16,7 @@ Edge* channel_vector(Match& match, Edge* constant, std::int64_t channels) {
   if (shape == Shape{channels}) return constant;
   const Tensor value = match.value(constant);
   if (shape.element_count() == channels) return match.add(value.clone().reshaped({channels}));
-  return match.add(
-      Tensor::from(Floats(static_cast<std::size_t>(channels), value.data<float>()[0]), {channels}));
+  return match.add_floats(Floats(static_cast<std::size_t>(channels), match.floats(constant)[0]), {channels});
 }
 
 std::optional<ReduceParams> known_reduction(const Match& match, const Node& node) {

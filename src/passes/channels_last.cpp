@@ -210,7 +210,7 @@ Edge* sink_through_listed_axes(Match& m) {
     if (name == "mode") spec.attributes.set(name, value);
     if (name == "pads" || name == "starts") spec.inputs[1] = int_list(m, node.attributes.get_ints(name));
     if (name == "ends") spec.inputs[2] = int_list(m, node.attributes.get_ints(name));
-    if (name == "value") spec.inputs[2] = m.add(Tensor::from(Floats{node.attributes.get_float(name, 0)}, {}));
+    if (name == "value") spec.inputs[2] = m.add_floats({node.attributes.get_float(name, 0)}, {});
   }
   return sink_image(m, std::move(spec));
 }

@@ -15,7 +15,7 @@ Pattern half_product(const Pattern& x, const Pattern& gate) {
 
 bool has_activation(const Match& m, std::string_view name, float alpha, float beta) {
   const std::optional<Activation> activation = activation_of(m.node(name), m.weights());
-  return activation && activation->alpha == alpha && activation->beta == beta;
+  return is_float(m) && activation && activation->alpha == alpha && activation->beta == beta;
 }
 
 }  // namespace

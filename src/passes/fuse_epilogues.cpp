@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/operator.hpp"
 #include "ops/conv.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/matmul.hpp"
@@ -73,8 +74,7 @@ bool takes_scale(const Match& m) {
   // Scaling weights that others read too would hold them twice.
   const Edge* weights = m.node("layer").inputs[1];
   if (!takes_constant(m) || !weights->is_constant() || !weights->has_one_use()) return false;
-  const Tensor factors = m.value(m["constant"]);
-  return std::ranges::all_of(factors.values<float>(), [](float factor) { return std::isfinite(factor); });
+  return std::ranges::all_of(m.floats(m["constant"]), [](float factor) { return std::isfinite(factor); });
 }
 
 /// A layer's weights times a factor for each output channel.
@@ -126,7 +126,30 @@ Edge* fold_residual(Match& m) {
   return layer.build(m);
 }
 
+/// Whether a view of a product only regroups its rows, at sizes that a constant can name.
+bool regroups_rows(const Match& m) {
+  const std::optional<Shape> shape = m.result().static_shape();
+  const std::optional<Shape> x = m["x"]->type.static_shape();
+  const Edge* target = m.root().input(1);
+  return m.root().op->has(kView) && (target == nullptr || target->is_constant()) && shape &&
+         shape->rank() > 0 && x && Layer(m).residual() == nullptr &&
+         m["layer"]->type.dims->back().is(shape->back()) && shape->back() > 0;
+}
+
 }  // namespace
+
+std::shared_ptr<const Pass> lift_views_over_linear() {
+  auto rules = std::make_shared<RewritePass>("lift_views_over_linear");
+  rules->add(any_op({fused_op("Linear", {any("x")}).named("layer")}), regroups_rows, [](Match& m) {
+    Ints shape = to_constants(*m.result().dims).value();
+    shape.back() = m["x"]->type.dims->back().value();
+    Layer layer(m);
+    layer.spec.inputs[0] = m.reshape(m["x"], shape);
+    layer.spec.name = m.node("layer").name;
+    return layer.build(m);
+  });
+  return rules;
+}
 
 std::shared_ptr<const Pass> fuse_epilogues() {
   auto rules = std::make_shared<RewritePass>("fuse_epilogues");

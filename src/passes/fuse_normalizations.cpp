@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "ops/normalization.hpp"
 #include "passes/axes.hpp"
@@ -29,14 +30,14 @@ bool normalizes_last_axis(const Match& m) {
 }
 
 bool takes_constant(const Match& m) {
-  return is_float(m) && m["scale"]->type.dtype == DataType::Float32 && m.node("norm").input(2) == nullptr &&
+  return is_float(m) && m["scale"]->type.dtype == m.result().dtype && m.node("norm").input(2) == nullptr &&
          is_per_channel(*m["constant"], m["norm"]->type);
 }
 
 /// Turns `pattern` into an operator with a scale of ones, which then takes in a scale that follows.
 void add_norm(RewritePass& rules, std::string_view type, const Pattern& pattern) {
   rules.add(pattern, normalizes_last_axis, [type](Match& m) {
-    Edge* ones = m.add(Tensor::from(Floats(static_cast<std::size_t>(channels_of(m)), 1), {channels_of(m)}));
+    Edge* ones = m.add_floats(Floats(static_cast<std::size_t>(channels_of(m)), 1), {channels_of(m)});
     return m.build({std::string(type), {m["x"], ones}, {{"epsilon", m.number("epsilon", 0)}}});
   });
   const Pattern norm = op(type, {any("x"), constant("scale")}).named("norm");
@@ -72,20 +73,25 @@ void add_batch_norm(RewritePass& rules) {
       op("BatchNormalization",
          {any("x"), constant("scale"), constant("bias"), constant("mean"), constant("variance")}),
       [](const Match& m) {
-        const auto is_float32 = [](const Edge* input) { return input->type.dtype == DataType::Float32; };
-        return batch_norm_params(m.root()).is_plain() && std::ranges::all_of(m.root().inputs, is_float32) &&
+        const auto is_fused = [&](const Edge* input) { return is_fused_type(input->type.dtype, m.root()); };
+        return batch_norm_params(m.root()).is_plain() && std::ranges::all_of(m.root().inputs, is_fused) &&
                m.result().dims && m.result().dims->size() >= 2 &&
                (*m["x"]->type.dims)[1].is(m["scale"]->weight->shape.element_count());
       },
       [](Match& m) {
-        Edge* epsilon = m.add(Tensor::from(Floats{batch_norm_params(m.root()).epsilon}, {}));
-        Edge* factor =
-            m.add({"Div", {m["scale"], m.add({"Sqrt", {m.add({"Add", {m["variance"], epsilon}})}})}});
-        Edge* shift = m.add({"Sub", {m["bias"], m.add({"Mul", {m["mean"], factor}})}});
+        const float epsilon = batch_norm_params(m.root()).epsilon;
+        const Floats mean = m.floats(m["mean"]);
+        const Floats variance = m.floats(m["variance"]);
+        Floats factor = m.floats(m["scale"]);
+        Floats shift = m.floats(m["bias"]);
+        for (std::size_t c = 0; c < factor.size(); ++c) {
+          factor[c] /= std::sqrt(variance[c] + epsilon);
+          shift[c] -= mean[c] * factor[c];
+        }
         Ints shape(m.result().dims->size() - 1, 1);
-        shape[0] = m["scale"]->weight->shape[0];
-        Edge* scaled = m.add({"Mul", {m["x"], m.reshape(factor, shape)}});
-        return m.build({"Add", {scaled, m.reshape(shift, shape)}});
+        shape[0] = std::ssize(factor);
+        return m.build(
+            {"Add", {m.add({"Mul", {m["x"], m.add_floats(factor, shape)}}), m.add_floats(shift, shape)}});
       });
 }
 

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/float_constants.hpp"
+
 namespace ferrule::detail {
 namespace {
 
 // Two units in the last place: exporters compute constants such as 1 / sqrt(2) in different precisions.
 constexpr float kScalarTolerance = 2.4e-7F;
+// One unit in float16's.
+constexpr float kHalfScalarTolerance = 1e-3F;
 
 /// Matches by backtracking: each step calls `next` to match the rest, and undoes itself if that fails.
 class Matcher {
@@ -50,19 +54,20 @@ class Matcher {
   }
 
   bool is_scalar(const Pattern::Term& term, const Edge& edge, const Node* reader) const {
-    if (!edge.is_constant() || edge.type.dtype != DataType::Float32 ||
+    if (!edge.is_constant() || reader == nullptr || !is_fused_type(edge.type.dtype, *reader) ||
         edge.weight->shape.element_count() != 1)
       return false;
     const std::size_t rank = edge.weight->shape.rank();
     const auto is_as_deep = [&](const Edge* other) {
       return other != nullptr && other != &edge && other->type.dims && other->type.dims->size() >= rank;
     };
-    if (rank > 0 && (reader == nullptr || std::ranges::none_of(reader->inputs, is_as_deep))) return false;
+    if (rank > 0 && std::ranges::none_of(reader->inputs, is_as_deep)) return false;
     if (!term.value) return true;
-    const float value = context_.weights.load(*edge.weight).data<float>()[0];
+    const float value = to_floats(context_.weights.load(*edge.weight))[0];
+    const float tolerance = edge.type.dtype == DataType::Float32 ? kScalarTolerance : kHalfScalarTolerance;
     // Whole numbers and halves are exact in any precision, so a near one is another number.
     const bool is_exact = std::trunc(2 * *term.value) == 2 * *term.value;
-    return std::abs(value - *term.value) <= (is_exact ? 0 : kScalarTolerance * std::abs(*term.value));
+    return std::abs(value - *term.value) <= (is_exact ? 0 : tolerance * std::abs(*term.value));
   }
 
   bool match_node(const Pattern::Term& term, Edge* edge, const Node* reader, Next next) {

@@ -15,6 +15,11 @@
 
 namespace ferrule::detail {
 
+/// Whether the node's provider has the fused operators for this type. The CPU widens float16 instead.
+inline bool is_fused_type(DataType type, const Node& node) {
+  return type == DataType::Float32 || (type == DataType::Float16 && node.device.type != DeviceType::Cpu);
+}
+
 /// Describes an edge. A name that occurs twice stands for one edge. Names and types must be string literals.
 class Pattern {
  public:
@@ -45,7 +50,8 @@ class Pattern {
 
 Pattern any(std::string_view name = {});
 Pattern constant(std::string_view name = {});
-/// A float32 constant of one element, whose rank does not widen the result of the node that reads it.
+/// A constant of one element and of a fused type, whose rank does not widen the result of the node that reads
+/// it.
 Pattern scalar(std::string_view name);
 /// The same, with this value to within rounding.
 Pattern scalar(float value);

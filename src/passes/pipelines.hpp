@@ -8,7 +8,7 @@ namespace ferrule::detail {
 /// Before placement. They infer shapes, and leave standard ONNX.
 const PassList& simplification_passes();
 
-/// For a provider that has Ferrule's fused float32 operators and works channels last.
+/// For a provider that has Ferrule's fused operators and works channels last.
 const PassList& fusion_passes();
 
 std::shared_ptr<const Pass> remove_dead_nodes();
@@ -35,5 +35,13 @@ std::shared_ptr<const Pass> fuse_attention();
 std::shared_ptr<const Pass> use_channels_last();
 /// Folds scales, biases, residuals and activations into convolutions and products with a constant matrix.
 std::shared_ptr<const Pass> fuse_epilogues();
+
+// These follow `fusion_passes`, for a provider to which each step is dear.
+
+/// Makes PackedAttention of an attention whose operands come from one projection, or from three that can be
+/// one.
+std::shared_ptr<const Pass> pack_attention();
+/// Moves a reshape of a Linear's rows in front of it, so that it no longer hides a residual behind it.
+std::shared_ptr<const Pass> lift_views_over_linear();
 
 }  // namespace ferrule::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/float_constants.hpp"
 #include "ops/infer.hpp"
 #include "passes/folding.hpp"
 
@@ -30,9 +31,11 @@ void remove_unused(Node& root) {
 
 }  // namespace
 
+Floats Match::floats(const Edge* constant) const { return to_floats(value(constant)); }
+
 float Match::number(std::string_view name, float fallback) const {
   const Edge* edge = (*this)[name];
-  return edge != nullptr ? value(edge).data<float>()[0] : fallback;
+  return edge != nullptr ? floats(edge)[0] : fallback;
 }
 
 Edge* Match::build(NodeSpec spec) {
@@ -47,6 +50,10 @@ Edge* Match::add(NodeSpec spec) {
   Edge* result = node->outputs[0];
   if (try_fold(*node, context_)) spent_.insert(spent_.end(), node_inputs.begin(), node_inputs.end());
   return result;
+}
+
+Edge* Match::add_floats(const Floats& values, const Shape& shape) {
+  return add(float_tensor(values, result().dtype, shape));
 }
 
 Edge* Match::reshape(Edge* edge, const Ints& shape) {

@@ -28,6 +28,8 @@ class Match {
 
   const WeightResolver& weights() const { return context_.weights; }
   Tensor value(const Edge* constant) const { return context_.weights.load(constant->weight.value()); }
+  /// The elements of a float32 or float16 constant.
+  Floats floats(const Edge* constant) const;
   /// The value of a named scalar, or `fallback` if the name was not bound.
   float number(std::string_view name, float fallback) const;
 
@@ -36,6 +38,8 @@ class Match {
   /// Adds a node that serves another. If its inputs are constants, so is its result.
   Edge* add(NodeSpec spec);
   Edge* add(const Tensor& constant) { return graph_.add_constant(Weight::of(constant)); }
+  /// A constant of the result's type.
+  Edge* add_floats(const Floats& values, const Shape& shape);
   Edge* reshape(Edge* edge, const Ints& shape);
   Edge* transpose(Edge* edge, Ints perm) { return add({"Transpose", {edge}, {{"perm", std::move(perm)}}}); }
 
@@ -53,8 +57,8 @@ class Match {
   std::vector<Edge*> spent_;
 };
 
-/// The guard of a rewrite to an operator that is implemented for float32.
-inline bool is_float(const Match& match) { return match.result().dtype == DataType::Float32; }
+/// The guard of a rewrite to an operator that is implemented for floats.
+inline bool is_float(const Match& match) { return is_fused_type(match.result().dtype, match.root()); }
 
 /// Visits the nodes in order, and applies the first rule that matches each. The nodes that a rule adds are
 /// visited next, so rules build on each other; each must bring the graph closer to an end.

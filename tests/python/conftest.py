@@ -1,3 +1,8 @@
+from cuda_backends import double, gpu
+
+__all__ = ["double", "gpu"]
+
+
 def pytest_addoption(parser):
     parser.addoption("--random-graphs", type=int, default=400, help="how many random graphs to check")
     parser.addoption(

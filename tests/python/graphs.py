@@ -9,7 +9,6 @@ import onnx.parser
 import ferrule
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
 
 
 def model(graph, weights=None, opset=18):
@@ -27,6 +26,9 @@ def random(*shape, seed=0):
 
 def run_ort(data, inputs):
     """ONNX Runtime's outputs, with its optimizer off."""
+    # The GPU bundle uses this file on machines without it.
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

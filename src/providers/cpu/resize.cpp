@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/resize_tables.hpp"
 #include "providers/cpu/cast.hpp"
 #include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/interpolation.hpp"
-#include "providers/cpu/resize_tables.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {

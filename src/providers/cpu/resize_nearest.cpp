@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ops/permutation.hpp"
+#include "ops/resize_tables.hpp"
 #include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/resize.hpp"
-#include "providers/cpu/resize_tables.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {

@@ -1,11 +1,11 @@
-#include "providers/cpu/resize_tables.hpp"
+#include "ops/resize_tables.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "providers/cpu/interpolation.hpp"
+#include "ops/interpolation.hpp"
 
-namespace ferrule::detail::cpu {
+namespace ferrule::detail {
 namespace {
 
 /// Up to here, rounding to float32 moves a position by less than a hundredth of an element.
@@ -118,4 +118,4 @@ AxisFilter axis_filter(const ResizeParams& params, const ResizedAxis& axis) {
   return filter;
 }
 
-}  // namespace ferrule::detail::cpu
+}  // namespace ferrule::detail

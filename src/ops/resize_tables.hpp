@@ -6,7 +6,7 @@
 
 #include "ops/resize.hpp"
 
-namespace ferrule::detail::cpu {
+namespace ferrule::detail {
 
 /// For each output position, the nearest input position.
 Ints nearest_positions(const ResizeParams& params, const ResizedAxis& axis);
@@ -31,4 +31,4 @@ struct AxisFilter {
 /// For the linear and cubic modes.
 AxisFilter axis_filter(const ResizeParams& params, const ResizedAxis& axis);
 
-}  // namespace ferrule::detail::cpu
+}  // namespace ferrule::detail

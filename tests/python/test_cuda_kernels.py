@@ -1,0 +1,198 @@
+"""The CUDA provider's kernels at sizes that take each of their paths, against the CPU provider."""
+
+import numpy as np
+import pytest
+
+import ferrule
+from cuda_backends import CUDA, ROUNDED, as_type, check_on_cuda, device_steps
+from cuda_networks import Network
+from graphs import model, random
+
+FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float16], ids=["float32", "float16"])
+
+
+def check(dtype, build, shapes, **options):
+    """`build` takes a network and the names of inputs of these shapes, and gives the result."""
+    network = Network(dtype)
+    names = [network.input(f"x{i}", shape) for i, shape in enumerate(shapes)]
+    inputs = {name: random(*shape, seed=i) for i, (name, shape) in enumerate(zip(names, shapes, strict=True))}
+    return check_on_cuda(network.finish(build(network, *names)), as_type(inputs, dtype), **options)
+
+
+def kernels(session):
+    return [step.kernel for step in device_steps(session)]
+
+
+NODES = [
+    ("Add", [(3, 1, 8), (5, 1)], [], {}),
+    ("Sub", [(7,), (2, 3, 7)], [], {}),
+    ("Mul", [(2, 1, 3, 1, 4), (1, 5, 1, 2, 4)], [], {}),
+    ("Max", [(1000, 36), (36,), (1000, 1), ()], [], {}),
+    ("Transpose", [(3, 70, 45)], [], {"perm": [0, 2, 1]}),
+    ("Transpose", [(9, 5, 33, 8)], [], {"perm": [3, 1, 0, 2]}),
+    ("Transpose", [(2, 5, 3, 16)], [], {"perm": [0, 2, 1, 3]}),
+    ("Transpose", [(2, 3, 11, 13)], [], {"perm": [0, 2, 3, 1]}),
+    ("Slice", [(6, 40)], [[1, 2], [6, 34]], {}),
+    ("Slice", [(6, 40)], [[5, 39], [-9, 0], [0, 1], [-2, -3]], {}),
+    ("Concat", [(4, 6), (4, 0), (4, 8), (4, 1)], [], {"axis": 1}),
+    ("Expand", [(3, 1, 8)], [[2, 3, 5, 8]], {}),
+    ("Tile", [(3, 1, 5)], [[2, 3, 4]], {}),
+    ("Pad", [(4, 5)], [[-1, 7, 9, -1]], {"mode": "reflect"}),
+    ("Pad", [(4, 5)], [[2, -1, -1, 3]], {"mode": "edge"}),
+    ("Pad", [(4, 5)], [[2, -1, -1, 3], 1.5], {}),
+    ("Gather", [(3, 9, 6)], [[[0, -1], [8, -9]]], {"axis": 1}),
+    ("Softmax", [(3, 5000)], [], {}),
+    ("Softmax", [(70, 33)], [], {}),
+    ("Softmax", [(3, 100, 21)], [], {"axis": 1}),
+    ("LogSoftmax", [(5, 3, 3)], [], {"axis": 0}),
+    ("LayerNormalization", [(5, 768), (768,), (768,)], [], {}),
+    ("LayerNormalization", [(2, 3, 2051), (3, 2051)], [], {"axis": 1}),
+    ("LayerNormalization", [(2, 3, 8), (3, 1), (8,)], [], {}),
+    ("InstanceNormalization", [(2, 3, 17, 9), (3,), (3,)], [], {}),
+    ("ReduceMean", [(2, 900, 20)], [], {"axes": [1]}),
+    ("ReduceMax", [(7, 5, 3)], [], {"axes": [1]}),
+    ("ReduceL2", [(6, 5, 700)], [], {"axes": [0, 2], "keepdims": 0}),
+    ("ReduceSum", [(3, 0, 4)], [[1]], {}),
+    (
+        "MaxPool",
+        [(2, 8, 9, 10)],
+        [],
+        {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "pads": [1, 0, 0, 1]},
+    ),
+    (
+        "AveragePool",
+        [(1, 3, 5, 6, 7)],
+        [],
+        {"kernel_shape": [2, 3, 3], "pads": [1] * 6, "count_include_pad": 1},
+    ),
+    ("Resize", [(1, 4, 5, 6)], ["", np.float32([1, 1, 2, 1.5])], {"mode": "nearest"}),
+    ("Resize", [(2, 3, 9, 8)], ["", "", [2, 3, 4, 20]], {"mode": "cubic"}),
+    ("MatMul", [(2, 1, 3, 5, 7), (4, 1, 7, 3)], [], {}),
+    ("MatMul", [(7,), (2, 7, 5)], [], {}),
+    ("MatMul", [(2, 5, 7), (7,)], [], {}),
+    ("MatMul", [(3, 0), (0, 4)], [], {}),
+    ("MatMul", [(130, 96), (96, 136)], [], {}),
+    ("Gemm", [(7, 5), (3, 7), (5, 1)], [], {"transA": 1, "transB": 1, "alpha": 0.5, "beta": 2.0}),
+    ("Conv", [(2, 6, 9, 8), (4, 3, 3, 2), (4,)], [], {"group": 2, "pads": [0, 2, 1, 0], "dilations": [2, 1]}),
+    ("Conv", [(1, 2, 5, 6, 7), (3, 2, 2, 3, 3)], [], {"auto_pad": "SAME_UPPER", "strides": [1, 2, 2]}),
+    ("Conv", [(2, 5, 9), (5, 1, 4), (5,)], [], {"group": 5, "pads": [3, 0]}),
+]
+
+
+@FLOATS
+@pytest.mark.parametrize(
+    ("op_type", "shapes", "constants", "attributes"), NODES, ids=[node[0] for node in NODES]
+)
+def test_node(gpu, dtype, op_type, shapes, constants, attributes):
+    if op_type == "Resize" and dtype == np.float16:
+        # Its scales stay float32, which a float16 network's constants do not.
+        constants = ["", "", [*shapes[0][:2], 7, 11]]
+    check(dtype, lambda n, *names: n.op(op_type, *names, *constants, **attributes), shapes)
+
+
+@FLOATS
+@pytest.mark.parametrize("ending", ["relu", "residual+relu", "relu+residual", "residual+gelu", "broadcast"])
+@pytest.mark.parametrize(
+    ("method", "shape"),
+    [
+        ("cudnn", {"kernel": 3}),
+        ("cudnn", {"kernel": 3, "group": 2}),
+        ("cublaslt", {}),
+        ("depthwise", {"kernel": 3, "group": 16}),
+    ],
+)
+def test_a_convolution_ends_in_its_epilogue(gpu, dtype, method, shape, ending):
+    def build(n, x, residual):
+        y = n.conv(x, 16, 16, **shape)
+        for part in ending.split("+"):
+            y = (
+                n.op("Relu", y)
+                if part == "relu"
+                else n.gelu(y)
+                if part == "gelu"
+                else n.op("Add", y, n.op("MaxPool", residual, kernel_shape=[1, 1]))
+            )
+        return y
+
+    batch = 2 if ending == "broadcast" else 1
+    session = check(dtype, build, [(1, 16, 24, 24), (batch, 16, 24, 24)])
+    assert f"conv.{method}+bias{'' if ending == 'broadcast' else '+' + ending}" in kernels(session)
+
+
+def test_a_fused_residual_may_broadcast_the_result(gpu):
+    data = model(
+        "g (float[a,8] x, float[b,4] r) => (float[?,4] y) { p = MatMul(x, w)  s = Add(p, r)  y = Relu(s) }",
+        {"w": random(8, 4)},
+    )
+    for rows in ((1, 5), (5, 1), (5, 5)):
+        session = check_on_cuda(data, {"x": random(rows[0], 8), "r": random(rows[1], 4)})
+    assert kernels(session) == ["cublaslt+residual+relu"]
+
+
+@FLOATS
+@pytest.mark.parametrize("mask", [None, "keys", "all"])
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth"),
+    [(1, 1, 32), (17, 45, 32), (197, 197, 64), (5, 700, 64), (33, 70, 128), (9, 13, 20)],
+)
+def test_attention(gpu, dtype, mask, queries, keys, depth):
+    hidden = np.random.default_rng(0).random((2, 1, queries if mask == "all" else 1, keys)) < 0.3
+    hidden[1, 0, 0] = True
+    bias = np.where(hidden, -np.inf, random(*hidden.shape))
+
+    def build(n, q, k, v):
+        return n.attend(q, n.op("Transpose", k, perm=[0, 2, 3, 1]), v, depth, mask and n.constant(bias))
+
+    shapes = [(2, 2, queries, depth), (2, keys, 2, depth), (2, 1, keys, depth)]
+    assert [
+        step.op_type for step in device_steps(check(dtype, build, shapes, tolerance=ROUNDED, tf32=True))
+    ] == ["FusedAttention"]
+    if dtype == np.float32:
+        check(dtype, build, shapes)
+
+
+@FLOATS
+def test_a_chain_is_one_launch_until_it_is_full(gpu, dtype):
+    def build(n, x, y):
+        return n.op("Tanh", n.op("Div", y, n.op("Add", n.op("Exp", n.op("Sub", 1.0, n.op("Relu", x))), 2.0)))
+
+    assert kernels(check(dtype, build, [(3, 8), (5, 1, 8)])) == ["elementwisechain"]
+
+    def build_long(n, x):
+        for _ in range(6):
+            x = n.op("Sin", n.op("Mul", x, 1.25))
+        return x
+
+    assert kernels(check(dtype, build_long, [(7,)])) == ["elementwisechain"] * 2
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "g (float[4] x) => (float[4] a, float[4] y) { a = Exp(x)  y = Neg(a) }",
+        "g (float[4] x) => (float[4] y) { a = Exp(x)  y = Mul(a, a) }",
+        "g (float[4] x) => (float16[4] y) { a = Exp(x)  y = Cast<to=10>(a) }",
+    ],
+    ids=["an output", "two uses", "another type"],
+)
+def test_a_chain_ends_at(gpu, graph):
+    assert len(kernels(check_on_cuda(model(graph), {"x": random(4)}))) == 2
+
+
+def test_integers_follow_the_cpu_at_their_edges(gpu):
+    data = model("""g (int64[5] a, int64[5] b, float[5] f) =>
+        (int64[5] q, int64[5] p, int32[5] n, int8[5] s, int64[5] t) {
+        q = Div(a, b)  p = Mul(a, b)  n = Cast<to=6>(a)  s = Cast<to=3>(f)  t = Cast<to=7>(f) }""")
+    lowest = np.iinfo(np.int64).min
+    a, b = np.array([lowest, 7, -7, 2**53 + 1, 5]), np.array([-1, 0, 2, 3, -2])
+    check_on_cuda(data, {"a": a, "b": b, "f": np.float32([np.nan, np.inf, -1e30, -1.9, 127.9])})
+
+
+def test_an_index_out_of_range_is_the_callers_error(gpu):
+    data = model("g (int64[2] i) => (float[2,4] y) { y = Gather(table, i) }", {"table": random(3, 4)})
+    session = ferrule.Session(data, providers=CUDA)
+    for _ in range(2):
+        with pytest.raises(ferrule.Error, match="out of range") as caught:
+            session.run({"i": np.array([0, 3])})
+        assert caught.value.code == "invalid_argument"
+        np.testing.assert_array_equal(session.run({"i": np.array([-3, 2])})["y"], random(3, 4)[[0, 2]])
