@@ -1,5 +1,5 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build image-codecs bridge run test lint bench \
+.PHONY: setup build image-codecs bridge run test lint bench gpu-bundle \
         check-all check-random check-sanitizers check-threads check-arm clean
 # The targets share one build folder, and each build is parallel inside.
 .NOTPARALLEL:
@@ -63,6 +63,9 @@ bench: build
 	@scripts/install-python bench
 	cmake --build $(BUILD) -j $(JOBS) --target fma_limit
 	$(PYTHON) -m bench --fma-limit $(BUILD)/bench/fma_limit $(BENCH_FLAGS)
+
+gpu-bundle: setup
+	$(PYTHON) -m bench.gpu.bundle -- $(CMAKE_FLAGS)
 
 check-all: test lint check-random check-sanitizers check-threads check-arm
 

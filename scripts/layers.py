@@ -15,7 +15,8 @@ ARROWS = {
     "image_codecs": [],
     "providers/cpu/simd": ["base"],
     "providers/cpu": ["providers/cpu/simd", "runtime", "passes", "onnx", "image_codecs"],
-    "providers/cuda/seam": [],
+    "providers/cuda/seam": ["base"],
+    "providers/cuda/nvidia": ["providers/cuda"],
     "providers/cuda": ["providers/cuda/seam", "runtime", "passes", "onnx"],
     "providers/openvino": ["runtime", "passes", "onnx"],
     "providers/ort": ["runtime", "passes", "onnx"],
@@ -24,6 +25,7 @@ ARROWS = {
 }
 # A library whose headers stay inside one folder.
 CONFINED = {
+    **dict.fromkeys(["cuda_runtime_api.h", "cublasLt.h", "cudnn_graph.h"], "src/providers/cuda/nvidia"),
     "hwy": "src/providers/cpu/simd",
     "protozero": "src/onnx",
     "nanobind": "python",

@@ -8,7 +8,8 @@ from scripts import layers, tidy
 
 
 def cpp_files() -> list[Path]:
-    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "*.cpp", "*.hpp"]
+    patterns = ["*.cpp", "*.hpp", "*.cu", "*.cuh"]
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns]
     paths = map(Path, subprocess.check_output(command, text=True).splitlines())
     return [path for path in paths if path.exists()]
 
