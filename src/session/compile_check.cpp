@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/float16.hpp"
 #include "base/tensor_access.hpp"
+#include "base/text.hpp"
 #include "ir/operator.hpp"
 
 namespace ferrule::detail {
@@ -21,19 +22,28 @@ constexpr double kByteTolerance = 1e-1;
 // An output below this may be all rounding error, such as the difference of two equal sums.
 constexpr double kSmallestScale = 1e-3;
 
+double openvino_tolerance(const Options& options) {
+  double tolerance = kFloat32Tolerance;
+  for (const auto& [provider, settings] : options.provider_options) {
+    if (normalized_name(provider) != "openvino") continue;
+    for (const auto& [key, value] : settings) {
+      if (key == "INFERENCE_PRECISION_HINT" && value == "f16") tolerance = std::max(tolerance, kHalfTolerance);
+      // The second lets it quantize.
+      if ((key == "INFERENCE_PRECISION_HINT" && value == "bf16") || (key == "EXECUTION_MODE_HINT" && value == "PERFORMANCE"))
+        tolerance = kByteTolerance;
+    }
+  }
+  return tolerance;
+}
+
 double tolerance_of(const Provider& target, const Options& options) {
   const std::string_view name = target.name();
-  bool is_half = false;
-  if (name == "cuda") {
-    is_half = options.cuda.tf32;
-  } else if (name == "tensorrt") {
-    is_half = options.tensorrt.tf32 || options.tensorrt.fp16;
-  } else if (name == "cpu") {
-    if (options.cpu.precision == "bf16") return kByteTolerance;
-  } else {
-    // Other accelerators choose their own precision, and most of them choose float16.
-    is_half = name != "openvino" && target.device().type != DeviceId{}.type;
-  }
+  if (name == "cpu") return options.cpu.precision == "bf16" ? kByteTolerance : kFloat32Tolerance;
+  if (name == "openvino") return openvino_tolerance(options);
+  // Accelerators without such options choose their own precision, and most of them choose float16.
+  bool is_half = target.device().type != DeviceId{}.type;
+  if (name == "cuda") is_half = options.cuda.tf32;
+  if (name == "tensorrt") is_half = options.tensorrt.tf32 || options.tensorrt.fp16;
   return is_half ? kHalfTolerance : kFloat32Tolerance;
 }
 

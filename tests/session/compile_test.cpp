@@ -107,12 +107,12 @@ class CompileTest : public testing::Test {
  protected:
   void SetUp() override {
     vendor = {};
-    for (const char* name : {"ort", "cuda"}) substitute_module(name, &kVendorModule);
+    for (const char* name : {"ort", "cuda", "openvino"}) substitute_module(name, &kVendorModule);
     fs::create_directory(folder);
     save(kDifference);
   }
   void TearDown() override {
-    for (const char* name : {"ort", "cuda"}) substitute_module(name, nullptr);
+    for (const char* name : {"ort", "cuda", "openvino"}) substitute_module(name, nullptr);
     fs::remove_all(folder);
   }
 
@@ -185,10 +185,18 @@ TEST_F(CompileTest, ComparesAtTheTargetsPrecision) {
   EXPECT_TRUE(passes("tensorrt", 5e-3F, {}));
   EXPECT_FALSE(passes("tensorrt", 5e-2F, {.tensorrt = {.fp16 = true}}));
   EXPECT_FALSE(passes("tensorrt", NAN, {}));
+  EXPECT_FALSE(passes("openvino", 5e-3F, {}));
+  EXPECT_TRUE(passes("openvino", 5e-2F, {.provider_options = {{"OpenVINO", {{"INFERENCE_PRECISION_HINT", "bf16"}}}}}));
   vendor.exports = false;
   EXPECT_TRUE(passes("cuda", 5e-3F, {}));
   EXPECT_FALSE(passes("cuda", 5e-3F, {.cuda = {.tf32 = false}}));
   EXPECT_THAT(files(), ElementsAre("source.onnx"));
+}
+
+TEST_F(CompileTest, ARandomOutputExcusesNoOther) {
+  save(model(kInputs + graph({}, {"noise", "y"}, {node("RandomUniformLike", {"a"}, {"noise"}), node("Sub", {"a", "b"}, {"y"})})));
+  EXPECT_TRUE(passes("tensorrt", 0, {}));
+  EXPECT_FALSE(passes("tensorrt", 1, {}));
 }
 
 TEST_F(CompileTest, MakesUpInputsInsideTheProfile) {
