@@ -27,9 +27,11 @@ double openvino_tolerance(const Options& options) {
   for (const auto& [provider, settings] : options.provider_options) {
     if (normalized_name(provider) != "openvino") continue;
     for (const auto& [key, value] : settings) {
-      if (key == "INFERENCE_PRECISION_HINT" && value == "f16") tolerance = std::max(tolerance, kHalfTolerance);
+      if (key == "INFERENCE_PRECISION_HINT" && value == "f16")
+        tolerance = std::max(tolerance, kHalfTolerance);
       // The second lets it quantize.
-      if ((key == "INFERENCE_PRECISION_HINT" && value == "bf16") || (key == "EXECUTION_MODE_HINT" && value == "PERFORMANCE"))
+      if ((key == "INFERENCE_PRECISION_HINT" && value == "bf16") ||
+          (key == "EXECUTION_MODE_HINT" && value == "PERFORMANCE"))
         tolerance = kByteTolerance;
     }
   }

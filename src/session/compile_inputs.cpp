@@ -15,7 +15,7 @@ namespace {
 struct Guess {
   /// Of every open dimension.
   std::int64_t size;
-  /// Of every integer and bool.
+  /// Of every integer, and of the bools of a mask.
   std::uint8_t integer;
 };
 
@@ -23,7 +23,7 @@ struct Guess {
 // batch of one, an index of 0, or an image that can be halved five times.
 constexpr Guess kGuesses[] = {{2, 1}, {1, 1}, {2, 0}, {1, 0}, {32, 1}};
 // Made-up inputs may keep a loop from ever ending.
-constexpr std::chrono::minutes kLongestRun{5};
+constexpr std::chrono::minutes kLongestRun{1};
 
 /// The sizes that `shapes` gives an input.
 std::optional<std::vector<Dimension>> listed_shape(std::string_view shapes, const std::string& name) {
@@ -71,6 +71,8 @@ class InputMaker {
 
   Tensor make_tensor(DataType type, const Shape& shape) {
     Tensor tensor = Tensor::zeros(type, shape);
+    // A lone bool is a flag, and may be the condition on which a loop goes on.
+    if (type == DataType::Bool && tensor.element_count() == 1) return tensor;
     if (type == DataType::Float32) fill<float>(tensor, [](float x) { return x; });
     if (type == DataType::Float64) fill<double>(tensor, [](float x) { return static_cast<double>(x); });
     if (type == DataType::Float16) fill<Float16>(tensor, Float16::from);
@@ -119,14 +121,15 @@ NamedValues complete_inputs(const ModelInfo& info, NamedValues inputs, std::stri
 Sample run_sample(const Session& source, const NamedValues& given, std::string_view shapes) {
   const auto is_given = [&](const ValueInfo& input) { return given.find(input.name) != nullptr; };
   if (std::ranges::all_of(source.info().inputs, is_given)) return {given, source.run(given)};
-  const RunOptions bounded{.deadline = std::chrono::steady_clock::now() + kLongestRun};
+
   std::string first_error;
   for (const Guess guess : kGuesses) {
     try {
       const NamedValues inputs = complete_inputs(source.info(), given, shapes, guess);
-      return {inputs, source.run(inputs, bounded)};
+      return {inputs, source.run(inputs, {.deadline = std::chrono::steady_clock::now() + kLongestRun})};
     } catch (const Error& error) {
       if (first_error.empty()) first_error = error.what();
+      if (error.code() == ErrorCode::DeadlineExceeded) break;
     }
   }
   fail(ErrorCode::InvalidArgument,

@@ -186,8 +186,11 @@ def test_given_inputs_are_used_and_the_others_made_to_fit(save, destination):
         "g (seq(float[2]) s, optional(string[n]) o) => (float[?] y, bool z) "
         "{ y = ConcatFromSequence<axis=0>(s) z = OptionalHasElement(o) }",
         "g (float16[4] x) => (float16[4] y) { minus = Neg(x) y = Log(minus) }",
+        'g (bool go, float[2] x) => (float[2] y) { y = Loop("", go, x)'
+        "<body = b (int64 i, bool c, float[2] v)"
+        "=> (bool d, float[2] w) { d = Identity(c) w = Neg(v) }> }",
     ],
-    ids=["index", "image", "divisor", "containers", "nan"],
+    ids=["index", "image", "divisor", "containers", "nan", "flag"],
 )
 def test_inputs_are_made_up(save, destination, graph):
     assert ferrule.compile(save(model(graph)), destination, target="cpu").provider == "cpu"

@@ -186,7 +186,8 @@ TEST_F(CompileTest, ComparesAtTheTargetsPrecision) {
   EXPECT_FALSE(passes("tensorrt", 5e-2F, {.tensorrt = {.fp16 = true}}));
   EXPECT_FALSE(passes("tensorrt", NAN, {}));
   EXPECT_FALSE(passes("openvino", 5e-3F, {}));
-  EXPECT_TRUE(passes("openvino", 5e-2F, {.provider_options = {{"OpenVINO", {{"INFERENCE_PRECISION_HINT", "bf16"}}}}}));
+  EXPECT_TRUE(passes("openvino", 5e-2F,
+                     {.provider_options = {{"OpenVINO", {{"INFERENCE_PRECISION_HINT", "bf16"}}}}}));
   vendor.exports = false;
   EXPECT_TRUE(passes("cuda", 5e-3F, {}));
   EXPECT_FALSE(passes("cuda", 5e-3F, {.cuda = {.tf32 = false}}));
@@ -194,7 +195,8 @@ TEST_F(CompileTest, ComparesAtTheTargetsPrecision) {
 }
 
 TEST_F(CompileTest, ARandomOutputExcusesNoOther) {
-  save(model(kInputs + graph({}, {"noise", "y"}, {node("RandomUniformLike", {"a"}, {"noise"}), node("Sub", {"a", "b"}, {"y"})})));
+  save(model(kInputs + graph({}, {"noise", "y"},
+                             {node("RandomUniformLike", {"a"}, {"noise"}), node("Sub", {"a", "b"}, {"y"})})));
   EXPECT_TRUE(passes("tensorrt", 0, {}));
   EXPECT_FALSE(passes("tensorrt", 1, {}));
 }
