@@ -16,7 +16,7 @@ GRAPHS: dict[str, tuple[int, Sequence[int]]] = {
     "2 branches": (256, [4] * 2),
     "8 branches": (256, [4] * 8),
     "1 long and 8 short branches": (256, [1] * 8 + [8]),
-    "1 branch": (256, [8]),
+    "1 long branch": (256, [8]),
     "2 tiny branches": (1, [1] * 2),
 }
 

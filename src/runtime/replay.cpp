@@ -7,7 +7,9 @@
 namespace ferrule::detail {
 
 std::optional<std::string> why_no_replay(const Program& program) {
-  if (program.memories.size() == 1) return "no step runs on a device";
+  if (program.memories.size() == 1)
+    return "no step keeps its values on a device; the CPU and regions, such as TensorRT's, keep theirs on "
+           "the host";
   if (program.memories.size() > 2) return "the steps run on more than one device";
   if (auto reason = program.memories.back().device->why_no_recording()) return reason;
   if (!program.is_static()) return "the program has several segments, since some of its sizes depend on data";

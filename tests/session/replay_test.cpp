@@ -103,7 +103,7 @@ TEST_F(RecordedRunTest, TheSessionSaysWhyItDoesNotReplay) {
   };
   const std::string open =
       model(graph({}, {"y"}, {node("Neg", {"x"}, {"y"})}) + input("x", DataType::Float32, {-1}));
-  EXPECT_THAT(reason(negated_sum(), Options::cpu_only()), HasSubstr("no step runs on a device"));
+  EXPECT_THAT(reason(negated_sum(), Options::cpu_only()), HasSubstr("no step keeps its values on a device"));
   EXPECT_THAT(reason(negated_sum(), {.providers = Auto{"cuda", "cpu"}}), HasSubstr("not required"));
   EXPECT_THAT(reason(negated_sum(), {.providers = Require{"cuda"}, .parallel_execution = true}),
               HasSubstr("parallel"));
