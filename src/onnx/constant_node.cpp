@@ -28,12 +28,14 @@ std::optional<Weight> to_weight(std::string_view name, const AttributeProto& pro
   if (const auto* weight = std::get_if<Weight>(&proto.value)) {
     if (name == "value" || name == "sparse_value") return *weight;
   }
+  if (const auto* text = std::get_if<std::string_view>(&proto.value)) {
+    if (name == "value_string") return scalar<std::string>(std::string(*text));
+  }
   if (const auto* attribute = std::get_if<Attribute>(&proto.value)) {
     if (name == "value_float") return scalar<float>(*attribute);
     if (name == "value_floats") return list<float>(*attribute);
     if (name == "value_int") return scalar<std::int64_t>(*attribute);
     if (name == "value_ints") return list<std::int64_t>(*attribute);
-    if (name == "value_string") return scalar<std::string>(*attribute);
     if (name == "value_strings") return list<std::string>(*attribute);
   }
   return std::nullopt;

@@ -17,7 +17,8 @@ const AttributeProto* find_attribute(const std::vector<AttributeProto>& attribut
 struct Footprint {
   bool shares_weights;
 
-  std::size_t operator()(const std::string& text) const { return sizeof(std::string) + text.size(); }
+  std::size_t operator()(const std::string& text) const { return (*this)(std::string_view(text)); }
+  std::size_t operator()(std::string_view text) const { return sizeof(std::string) + text.size(); }
   std::size_t operator()(const Ints& values) const { return std::span(values).size_bytes(); }
   std::size_t operator()(const Floats& values) const { return std::span(values).size_bytes(); }
   std::size_t operator()(const Strings& values) const {

@@ -120,8 +120,13 @@ void type_foreign_results(const GraphProto& proto, const Body& body, const Graph
   for (const NodeProto& node : proto.nodes) results.insert(node.outputs.begin(), node.outputs.end());
   const auto declare = [&](const ValueInfo& value) {
     Edge* edge = results.contains(value.name) ? body.site.scope->find(value.name).value_or(nullptr) : nullptr;
-    if (edge != nullptr && is_foreign(edge->producer) && edge->type.dtype == DataType::Undefined)
-      edge->type = without_shape(value);
+    if (edge == nullptr || !is_foreign(edge->producer) || edge->type.dtype != DataType::Undefined) return;
+    edge->type = without_shape(value);
+    // Some providers size an engine's outputs by these, and every run checks the outputs against them.
+    if (!edge->producer->is("EPContext", "com.microsoft") || !value.shape || value.shape->size() > kMaxRank)
+      return;
+    Dims& dims = edge->type.dims.emplace();
+    for (const Dimension& dim : *value.shape) dims.push_back(dim.size ? Dim(*dim.size) : Dim::unknown());
   };
   std::ranges::for_each(proto.outputs, declare);
   for (const Bytes message : proto.value_infos) {
@@ -289,6 +294,8 @@ Node* GraphBuilder::add_operator(const NodeProto& proto, const Body& body, NodeS
       const bool is_type = bound.proto->is_stand_in && !is_stand_in(*value);
       const bool takes_type = proto.op_type == "Optional" && proto.domain.empty();
       spec.attributes.set(attribute.name, is_type && !takes_type ? stand_in(AttributeKind::Type) : *value);
+    } else if (const auto* text = std::get_if<std::string_view>(&bound.proto->value)) {
+      spec.attributes.set(attribute.name, std::string(*text));
     } else if (const auto* weight = std::get_if<Weight>(&bound.proto->value)) {
       spec.attributes.set(attribute.name, context_.weights.keep(*weight));
     } else {

@@ -106,7 +106,7 @@ AttributeProto Parser::read_attribute(Bytes message, std::string_view owner, std
   switch (fields.kind) {
     case AttributeKind::Float: return {name, Attribute(fields.real)};
     case AttributeKind::Int: return {name, Attribute(fields.integer)};
-    case AttributeKind::String: return {name, Attribute(std::string(fields.text))};
+    case AttributeKind::String: return {name, fields.text};
     case AttributeKind::FloatList: return {name, Attribute(std::move(fields.floats))};
     case AttributeKind::IntList: return {name, Attribute(std::move(fields.ints))};
     case AttributeKind::StringList: return {name, Attribute(std::move(fields.strings))};

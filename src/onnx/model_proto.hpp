@@ -51,8 +51,8 @@ struct AttributeReference {
 
 struct AttributeProto {
   std::string_view name;
-  /// A tensor is a `Weight`.
-  std::variant<Attribute, Weight, std::unique_ptr<GraphProto>, AttributeReference> value;
+  /// A tensor is a `Weight`, and a string a view, since it may be a whole engine.
+  std::variant<Attribute, std::string_view, Weight, std::unique_ptr<GraphProto>, AttributeReference> value;
   /// Its kind is one that `Attribute` lacks. The type of an `Optional` is then a list of codes, and any other
   /// a string that names the kind.
   bool is_stand_in = false;

@@ -1,5 +1,6 @@
 #include "session/ep_context.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/region_provider.hpp"
@@ -16,6 +17,22 @@ void share_names(std::span<Edge* const> outer, std::span<Edge* const> inner) {
   for (std::size_t i = 0; i < outer.size(); ++i) {
     if (outer[i]->name.empty()) outer[i]->name = inner[i]->name;
     inner[i]->name = outer[i]->name;
+  }
+}
+
+/// An engine's outputs must have the sizes that the file declares, where those of its source were hints.
+/// Exporters leave a batch of 1 in the outputs of a model that takes any.
+void open_unproven_sizes(Model& model) {
+  const Graph& graph = *model.graph;
+  if (std::ranges::all_of(graph.inputs(),
+                          [](const Edge* input) { return input->type.static_shape().has_value(); }))
+    return;
+  for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
+    std::optional<std::vector<Dimension>>& declared = model.info.outputs[i].shape;
+    const std::optional<Dims>& found = graph.outputs()[i]->type.dims;
+    for (std::size_t axis = 0; declared && axis < declared->size(); ++axis) {
+      if (!found || !found->at(axis).is_constant()) (*declared)[axis].size.reset();
+    }
   }
 }
 
@@ -68,6 +85,7 @@ bool export_regions(Graph& graph, const ProviderSet& providers, const WeightReso
 
 bool turn_into_engines(Model& model, const Options& options, const ProviderSet& providers) {
   place_model(model, options, providers);
+  open_unproven_sizes(model);
   Graph& graph = *model.graph;
   // Of the outputs that are one value, the writer names it after the first.
   for (std::size_t i = graph.outputs().size(); i-- > 0;) {

@@ -162,6 +162,14 @@ TEST_F(CompileTest, EmbedsAnEngineUnderTheNamesThatItBinds) {
               fails_with(ErrorCode::InvalidArgument, "compiled already"));
 }
 
+TEST_F(CompileTest, AWrongHintDoesNotBindAnEngine) {
+  const std::string one_element = field(1, field(1, 1) + field(2, field(1, field(1, 1))));
+  const std::string output = field(12, field(1, "y") + field(2, one_element));
+  save(model(kInputs + graph({}, {}, {node("Sub", {"a", "b"}, {"y"})}) + output));
+  compile(source, destination, "tensorrt");
+  EXPECT_EQ(to_string(read_model(destination).info.outputs[0]), "float32[?]");
+}
+
 TEST_F(CompileTest, ATargetThatCannotExportGetsOptimizedOnnx) {
   vendor.exports = false;
   const CompileReport report =
