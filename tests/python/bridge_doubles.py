@@ -16,7 +16,7 @@ PLUGIN, RECORDER, DROP_IN = (
 )
 (LIBRARY,) = Path(onnxruntime.__file__).parent.resolve().glob("capi/libonnxruntime.so.*")
 
-# The plugin takes all of this. It reads its inputs, and computes its outputs, in another order than the model's.
+# The plugin takes all of this. Its inputs are read, and its outputs computed, in reverse order.
 TAKEN = model("""g (float[2,3] a, float[2,3] b) => (float[2,3] y, float[2,3] z) {
     [first] z = Neg(b) [second] y = Sub(z, a)
 }""")

@@ -43,6 +43,7 @@ def sent(provider, selection="Require('{}')", file="m.onnx", variables=None, **o
         for step in session.steps:
             print("step", step.provider, step.device, sep="\\t")
         print("cuda_graph", session.cuda_graph.in_use, session.cuda_graph.reason, sep="\\t")
+        del session
     """
     records = recorded(code, **variables or {})
     with np.load("outputs.npz") as outputs:
@@ -72,6 +73,7 @@ def test_tensorrt_gets_the_defaults():
     assert records["session"][NO_CPU] == "1"
     assert records["step"] == {"tensorrt": "cuda:0"}
     assert records["cuda_graph"]["False"]
+    assert records["capture_lock"] == {"setup": "exclusive", "run": "shared", "teardown": "exclusive"}
 
 
 def test_tensorrt_gets_every_option():
@@ -154,6 +156,7 @@ def test_tf32_must_agree_with_the_variable(monkeypatch, tf32, value):
 def test_coreml_gets_its_options_and_the_newer_format():
     records = sent("coreml", provider_options={"coreml": {"MLComputeUnits": "CPUAndGPU"}})
     assert records[COREML] == {"ModelFormat": "MLProgram", "MLComputeUnits": "CPUAndGPU"}
+    assert set(records["capture_lock"].values()) == {"free"}
     documented = re.findall(r'kCoremlProviderOption_\w+ = "(\w+)"', header("coreml_provider_factory.h"))
     assert set(records[COREML]) <= set(documented)
     assert (records["session"][NO_CPU], records["step"]) == ("1", {"coreml": "coreml:0"})

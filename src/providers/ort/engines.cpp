@@ -109,7 +109,13 @@ std::optional<Engine> export_engine(const Target& target, const Region& region) 
   const ScratchFolder folder;
   const fs::path file = folder.path() / "engine.onnx";
   const WrittenModel model = write_model(region.graph, region.weights, write_options());
-  build_for_device(target, region, model, {.refuse_cpu = true, .engine_file = file});
+  try {
+    build_for_device(target, region, model, {.refuse_cpu = true, .engine_file = file});
+  } catch (const Error& error) {
+    // Nothing else tells that a plugin compiles, but cannot store the result.
+    if (std::string_view(error.what()).find("NULL EPContext node") == std::string_view::npos) throw;
+    return std::nullopt;
+  }
   std::optional<Engine> engine = read_engine(target, file, model);
   if (!engine && target.is_tensorrt())
     fail(ErrorCode::ProviderFailure,

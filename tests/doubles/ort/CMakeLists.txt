@@ -11,3 +11,5 @@ foreach(double plugin recorder drop_in)
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   add_dependencies(ort_doubles ort_${double})
 endforeach()
+# To see how the lock of CUDA graphs is held.
+target_link_libraries(ort_recorder PRIVATE ferrule_internals)

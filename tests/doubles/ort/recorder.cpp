@@ -6,9 +6,13 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 #include <iterator>
 #include <map>
+#include <mutex>
 #include <string>
+
+#include "runtime/device.hpp"
 
 namespace {
 
@@ -23,6 +27,16 @@ OrtEnv* environment = nullptr;
 void record(const char* subject, const std::string& key, const std::string& value) {
   std::printf("%s\t%s\t%s\n", subject, key.c_str(), value.c_str());
   std::fflush(stdout);
+}
+
+void record_lock(const char* activity) {
+  const auto state = [] {
+    std::shared_mutex& mutex = ferrule::detail::capture_mutex();
+    if (std::unique_lock(mutex, std::try_to_lock)) return "free";
+    return std::shared_lock(mutex, std::try_to_lock) ? "shared" : "exclusive";
+  };
+  // A thread may not try a lock that it holds.
+  record("capture_lock", activity, std::async(std::launch::async, state).get());
 }
 
 Settings settings_of(const char* const* keys, const char* const* values, std::size_t count) {
@@ -108,7 +122,16 @@ void record_sessions(OrtApi& api) {
   api.CreateSessionFromArray = [](const OrtEnv* env, const void* model, std::size_t size,
                                   const OrtSessionOptions* options, OrtSession** created) noexcept {
     record("session", "model_bytes", std::to_string(size));
+    record_lock("setup");
     return real->CreateSessionFromArray(env, model, size, options, created);
+  };
+  api.Run = [](OrtSession* session, auto... others) noexcept {
+    record_lock("run");
+    return real->Run(session, others...);
+  };
+  api.ReleaseSession = [](OrtSession* session) noexcept {
+    if (session != nullptr) record_lock("teardown");
+    real->ReleaseSession(session);
   };
 }
 
