@@ -31,6 +31,8 @@ CONFINED = {
     "nanobind": "python",
     "CLI": "src/cli",
     "openvino": "src/providers/openvino",
+    "onnxruntime_c_api.h": "src/providers/ort",
+    "onnxruntime_cxx_api.h": "src/providers/ort",
     "opencv2": "src/image_codecs",
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

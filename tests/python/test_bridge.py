@@ -114,7 +114,7 @@ def test_tensors_of_each_type_cross(dtype, rows):
     assert_equal(session.run({"x": x})["y"], x.ravel())
 
 
-@pytest.mark.parametrize("name", ["int4", "uint4", "int2", "uint2"])
+@pytest.mark.parametrize("name", ["int4", "uint4"])
 def test_packed_integers_cross(name):
     number = getattr(onnx.TensorProto, name.upper())
     graph = f"""g ({name}[5] x, float[5] f) => (float[5] y, {name}[5] z) {{
@@ -122,7 +122,7 @@ def test_packed_integers_cross(name):
     }}"""
     values = np.float32([0, 1, 1, 0, 3 if name.startswith("u") else -2])
     packed = values.astype(getattr(ml_dtypes, name))
-    outputs = bridged(model(graph, opset=25)).run({"x": packed, "f": values})
+    outputs = bridged(model(graph, opset=21)).run({"x": packed, "f": values})
     assert_equal(outputs["y"], values)
     assert_equal(outputs["z"], packed)
 

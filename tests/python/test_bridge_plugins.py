@@ -74,6 +74,14 @@ def test_a_plugin_runs_on_the_device_that_its_config_names():
     assert_runs_taken(session)
 
 
+def test_a_library_with_one_provider_needs_no_name_however_often_it_was_loaded(tmp_path):
+    path = shutil.copy(PLUGIN, tmp_path)
+    for provider in ("", "Second", ""):
+        assert_runs_taken(
+            ferrule.Session(TAKEN, providers=REQUIRED, registry=registry_with(provider, path=path))
+        )
+
+
 def test_a_loaded_plugin_can_be_selected_as_custom():
     registry_with()
     session = ferrule.Session(

@@ -11,8 +11,6 @@ namespace {
 struct Plugins {
   std::mutex mutex;
   std::vector<PluginProvider> providers;
-  /// ONNX Runtime takes each only once.
-  std::vector<std::string> registrations;
 
   const PluginProvider* find(std::string_view name) const {
     const auto found = std::ranges::find_if(
@@ -44,10 +42,10 @@ std::vector<PluginProvider> register_library(const std::filesystem::path& path,
     const OrtEpDevice* address = device;
     if (std::ranges::any_of(before, [&](const OrtEpDevice* old) { return old == address; })) continue;
     auto provider = std::ranges::find(added, std::string_view(device.EpName()), &PluginProvider::name);
-    if (provider == added.end()) provider = added.insert(provider, {device.EpName(), path, {}});
+    if (provider == added.end()) provider = added.insert(provider, {device.EpName(), path, registration, {}});
     provider->devices.push_back(device);
   }
-  if (added.empty()) added.push_back({registration, path, {}});
+  if (added.empty()) added.push_back({registration, path, registration, {}});
   return added;
 }
 
@@ -96,16 +94,21 @@ std::string load_plugin(const std::filesystem::path& path, const std::string& wa
 
   Plugins& all = plugins();
   const std::lock_guard lock(all.mutex);
-  std::vector<PluginProvider> known = all.providers;
-  std::erase_if(known, [&](const PluginProvider& each) { return each.path != file; });
-  if (wanted.empty() && !known.empty()) return choose(known, wanted);
+  if (const auto first = std::ranges::find(all.providers, file, &PluginProvider::path);
+      wanted.empty() && first != all.providers.end()) {
+    std::vector<PluginProvider> siblings = all.providers;
+    std::erase_if(siblings,
+                  [&](const PluginProvider& each) { return each.registration != first->registration; });
+    return choose(siblings, wanted);
+  }
   if (const PluginProvider* same = all.find(wanted)) {
     if (same->path != file) refuse_second(*same);
     return same->name;
   }
   // Also a library that is known: it may call its provider by whatever name it is registered under.
   std::string registration = wanted.empty() ? file.stem().string() : wanted;
-  while (std::ranges::count(all.registrations, registration) > 0) registration += '_';
+  while (std::ranges::count(all.providers, registration, &PluginProvider::registration) > 0)
+    registration += '_';
   return translating(Stage::Build, [&] {
     const std::vector<PluginProvider> added = register_library(file, registration);
     try {
@@ -113,7 +116,6 @@ std::string load_plugin(const std::filesystem::path& path, const std::string& wa
       std::string name = choose(added, wanted);
       if (const PluginProvider* other = all.find(name)) refuse_second(*other);
       all.providers.insert(all.providers.end(), added.begin(), added.end());
-      all.registrations.push_back(registration);
       return name;
     } catch (const Error&) {
       environment.UnregisterExecutionProviderLibrary(registration.c_str());

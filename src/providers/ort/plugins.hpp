@@ -17,6 +17,8 @@ bool is_same_provider(std::string_view a, std::string_view b);
 struct PluginProvider {
   std::string name;
   std::filesystem::path path;
+  /// The name under which its library is registered. ONNX Runtime takes each only once.
+  std::string registration;
   /// Empty if the machine has nothing that it runs on.
   std::vector<Ort::ConstEpDevice> devices;
 };

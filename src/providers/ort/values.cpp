@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "onnx/writer.hpp"
@@ -11,31 +10,28 @@
 namespace ferrule::detail::ort {
 namespace {
 
-/// The C API's numbers are ONNX's up to this one, and differ after it.
+/// The C API's numbers are ONNX's up to this one. After it, they differ between versions of ONNX Runtime.
 constexpr DataType kLastSharedType = DataType::Float4E2M1;
 
-std::optional<ONNXTensorElementDataType> element_type_for_ort(DataType type) {
-  if (type == DataType::UInt2) return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2;
-  if (type == DataType::Int2) return ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
-  if (type > kLastSharedType || type == DataType::Complex64 || type == DataType::Complex128)
-    return std::nullopt;
+bool has_form(DataType type) {
+  return type <= kLastSharedType && type != DataType::Complex64 && type != DataType::Complex128;
+}
+
+ONNXTensorElementDataType element_type_for_ort(DataType type) {
+  if (!has_form(type)) fail(ErrorCode::Unsupported, "ONNX Runtime's C API has no form for {}.", type);
   return static_cast<ONNXTensorElementDataType>(type);
 }
 
-DataType element_type_from_ort(ONNXTensorElementDataType type) {
-  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2) return DataType::UInt2;
-  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2) return DataType::Int2;
-  if (static_cast<int>(type) > static_cast<int>(kLastSharedType))
-    fail(ErrorCode::Unsupported, "ONNX Runtime gives its element type {}, which the bridge lacks.",
-         static_cast<int>(type));
+DataType element_type_from_ort(int type) {
+  if (type > static_cast<int>(kLastSharedType))
+    fail(ErrorCode::Unsupported, "ONNX Runtime gives its element type {}, which the bridge lacks.", type);
   return static_cast<DataType>(type);
 }
 
 OrtAllocator* allocator() { return Ort::AllocatorWithDefaultOptions(); }
 
 Ort::Value allocate(DataType type, const Shape& shape) {
-  return Ort::Value::CreateTensor(allocator(), shape.begin(), shape.rank(),
-                                  element_type_for_ort(type).value());
+  return Ort::Value::CreateTensor(allocator(), shape.begin(), shape.rank(), element_type_for_ort(type));
 }
 
 /// `FillStringTensor` would end a string at a null character.
@@ -129,7 +125,7 @@ Ort::Value sequence_to_ort(const Value& sequence, const TypeInfo& type) {
 }  // namespace
 
 bool can_cross(const TypeInfo& type) {
-  return element_type_for_ort(type.dtype) && (type.item == nullptr || can_cross(*type.item));
+  return has_form(type.dtype) && (type.item == nullptr || can_cross(*type.item));
 }
 
 TypeInfo type_from_ort(const Ort::TypeInfo& type) {
@@ -153,7 +149,7 @@ Ort::Value view_for_ort(const std::byte* elements, std::size_t size, DataType ty
   static const OrtMemoryInfo* const host = Ort::AllocatorWithDefaultOptions().GetInfo();
   // It writes neither inputs nor weights.
   return Ort::Value::CreateTensor(host, const_cast<std::byte*>(elements), size, shape.begin(), shape.rank(),
-                                  element_type_for_ort(type).value());
+                                  element_type_for_ort(type));
 }
 
 Ort::Value to_ort(const Value& value, const TypeInfo& type) {

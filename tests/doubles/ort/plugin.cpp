@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cctype>
 #include <functional>
+#include <memory>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -82,6 +83,15 @@ std::string text_attribute(Ort::ConstNode node, const std::string& name) {
   return text;
 }
 
+/// As QNN's does, it takes the shapes of an engine's outputs from the model.
+std::string load(Ort::ConstNode engine) {
+  for (const Ort::ConstValueInfo& output : engine.GetOutputs()) {
+    if (output.TypeInfo().GetTensorTypeAndShapeInfo().GetShape().empty())
+      throw std::runtime_error("an output has no shape");
+  }
+  return text_attribute(engine, "ep_cache_context");
+}
+
 std::string compile(Ort::ConstGraph graph, Ort::ConstNode fused) {
   std::vector<std::string> values = names_of(fused.GetInputs());
   const auto operand = [&](const std::string& name) {
@@ -89,7 +99,7 @@ std::string compile(Ort::ConstGraph graph, Ort::ConstNode fused) {
   };
   std::string text(kFormat);
   for (const Ort::ConstNode& node : graph.GetNodes()) {
-    if (node.GetOperatorType() == "EPContext") return text_attribute(node, "ep_cache_context");
+    if (node.GetOperatorType() == "EPContext") return load(node);
     text += ' ' + node.GetOperatorType();
     for (const std::string& input : names_of(node.GetInputs())) text += operand(input);
     values.push_back(node.GetOutputs()[0].GetName());
@@ -117,7 +127,7 @@ struct Provider : OrtEp {
         const Provider& owner = *static_cast<Provider*>(self);
         for (std::size_t i = 0; i < count; ++i) {
           const std::string text = compile(Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]));
-          programs[i] = new Program(text, owner.failure == "run");
+          programs[i] = std::make_unique<Program>(text, owner.failure == "run").release();
           if (owner.exports) engines[i] = owner.engine_node(text, Ort::ConstNode(fused[i])).release();
         }
       });
@@ -164,9 +174,7 @@ struct Factory : OrtEpFactory {
       : OrtEpFactory{}, name(registration == "Stubborn" ? "Fixed" : registration) {
     ort_version_supported = ORT_API_VERSION;
     GetName = [](const OrtEpFactory* self) noexcept { return of(self).name.c_str(); };
-    GetVendor = [](const OrtEpFactory* self) noexcept -> const char* {
-      return of(self).name == "Green" ? "NVIDIA" : "Ferrule";
-    };
+    GetVendor = [](const OrtEpFactory* self) noexcept { return of(self).vendor; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return std::uint32_t{0}; };
     GetVersion = [](const OrtEpFactory*) noexcept { return "0.7.0"; };
     IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
@@ -177,13 +185,17 @@ struct Factory : OrtEpFactory {
     GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, std::size_t count,
                              OrtEpDevice** devices, std::size_t /*room*/,
                              std::size_t* found) noexcept -> OrtStatus* {
-      *found = count == 0 || of(self).name == "Absent" ? 0 : 1;
-      return *found == 0 ? nullptr
-                         : Ort::GetEpApi().CreateEpDevice(self, hardware[0], nullptr, nullptr, devices);
+      return guarded([&] {
+        *found = count == 0 || of(self).name == "Absent" ? 0 : 1;
+        if (*found == 1)
+          Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(self, hardware[0], nullptr, nullptr, devices));
+      });
     };
     CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
                   std::size_t, const OrtSessionOptions* options, const OrtLogger*, OrtEp** created) noexcept {
-      return guarded([&] { *created = new Provider(of(self).name, Ort::ConstSessionOptions(options)); });
+      return guarded([&] {
+        *created = std::make_unique<Provider>(of(self).name, Ort::ConstSessionOptions(options)).release();
+      });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
   }
@@ -191,6 +203,7 @@ struct Factory : OrtEpFactory {
   static const Factory& of(const OrtEpFactory* self) { return *static_cast<const Factory*>(self); }
 
   std::string name;
+  const char* vendor = name == "Green" ? "NVIDIA" : "Ferrule";
 };
 
 }  // namespace
