@@ -5,16 +5,17 @@ import subprocess
 import sys
 import textwrap
 from collections import defaultdict
+from importlib.util import find_spec
 from pathlib import Path
 
 import ferrule
-from graphs import model, onnxruntime, random
+from graphs import model, random
 
 BUILD = Path(ferrule.__file__).parents[2]
 PLUGIN, RECORDER, DROP_IN = (
     BUILD / f"doubles/libort_{name}.so" for name in ("plugin", "recorder", "drop_in")
 )
-(LIBRARY,) = Path(onnxruntime.__file__).parent.resolve().glob("capi/libonnxruntime.so.*")
+(LIBRARY,) = Path(find_spec("onnxruntime").origin).parent.resolve().glob("capi/libonnxruntime.so.*")
 
 # The plugin takes all of this. Its inputs are read, and its outputs computed, in reverse order.
 TAKEN = model("""g (float[2,3] a, float[2,3] b) => (float[2,3] y, float[2,3] z) {
