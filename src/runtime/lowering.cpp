@@ -94,7 +94,8 @@ class Lowering {
     NodeSpec spec = spec_of(node);
     for (std::size_t i = 0; i < spec.inputs.size(); ++i) {
       const Term input = e.input(i);
-      if (!input) continue;
+      // The type of CastLike's second input is its target.
+      if (!input || (i == 1 && node.is("CastLike"))) continue;
       const auto wide = can_join_chain(node) ? unrounded_.find(input.edge()) : unrounded_.end();
       spec.inputs[i] = wide != unrounded_.end() ? wide->second : input.cast(wider(input.dtype())).edge();
     }
