@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnx.parser
@@ -137,6 +138,37 @@ def test_what_it_would_miscompute_goes_to_the_cpu(node, reason):
     data = model(f"g (float[1,1,4,4] x) => (float[?,?,?,?] y) {{ y = {node} }}", weights)
     session = ferrule.Session(data, providers=BOTH)
     assert session.placement[0].declined["openvino"].startswith(f"it miscomputes {reason}")
+
+
+@pytest.mark.parametrize("dtype", [np.int8, ml_dtypes.int4])
+def test_quantized_weights_leave_the_activations_in_float32(dtype):
+    weights = {"q": random(64, 64).astype(np.int8).astype(dtype), "s": np.float32(0.1)}
+    text = "g (float[n,64] x) => (float[n,64] y) { w = DequantizeLinear(q, s) y = MatMul(x, w) }"
+    data = model(text, weights, opset=21)
+    check(ferrule.Session(data, providers=REQUIRED), data, {"x": random(3, 64)})
+
+
+def test_float16_is_not_widened_for_it():
+    data = model("g (float16[2] x) => (float16[2] y) { a = Add(x, x) y = Relu(a) }")
+    session = ferrule.Session(data, providers=BOTH)
+    assert providers_of(session) == [("Add", "openvino"), ("Relu", "openvino")]
+    check(session, data, {"x": np.float16([1.5, -2])})
+
+
+def test_an_input_with_a_default_stays_an_input():
+    data = model("g (float[2] x, float[2] w) => (float[2] y) { y = Add(x, w) }", {"w": np.float32([1, 2])})
+    session = ferrule.Session(data, providers=REQUIRED)
+    check(session, data, {"x": random(2)})
+    check(session, data, {"x": random(2), "w": np.float32([5, 6])})
+
+
+def test_sequences_stay_on_the_cpu():
+    data = model("""g (float[2] x) => (float[4] y) {
+        a = Relu(x) s = SequenceConstruct(a, x) b = ConcatFromSequence<axis = 0>(s) y = Neg(b)
+    }""")
+    session = ferrule.Session(data, providers=BOTH)
+    assert op_types(session) == ["Region", "SequenceConstruct", "ConcatFromSequence", "Region"]
+    check(session, data, {"x": random(2)})
 
 
 def test_an_operator_that_it_lacks_goes_to_the_cpu():
