@@ -150,12 +150,12 @@ void print_operators(const Measurements& measured) {
 }
 
 void print_transfers(const Measurements& measured) {
-  Table table("Transfers, per run", "<<>>");
+  Table table("Transfers, per run", "<<<>>");
   for (std::size_t index = 0; const StepInfo& step : measured.steps) {
     const Cost& cost = measured.costs[index++];
     if (!is_transfer(step) || cost.calls == 0) continue;
-    table.add({step.inputs.at(0).name, route_of(step), format_bytes(std::llround(cost.bytes)),
-               format_seconds(cost.seconds)});
+    table.add({route_of(step), step.inputs.at(0).name, step.inputs.at(0).type,
+               format_bytes(std::llround(cost.bytes)), format_seconds(cost.seconds)});
   }
   table.print();
 }

@@ -1,10 +1,10 @@
 #include "option_values.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <utility>
 
 #include "ferrule/parse_device.hpp"
+#include "terminal.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -22,11 +22,6 @@ Halves split(std::string_view word, char separator, std::string_view form) {
   Halves halves = cut(word, separator);
   if (halves.first.empty() || halves.second.empty()) refuse("expected {}, not '{}'", form, word);
   return halves;
-}
-
-bool is_same_name(std::string_view a, std::string_view b) {
-  const auto lower = [](unsigned char c) { return std::tolower(c); };
-  return std::ranges::equal(a, b, {}, lower, lower);
 }
 
 Manual parse_manual(std::string entries) {

@@ -35,8 +35,14 @@ std::string label(std::initializer_list<std::string> lines) {
   return '"' + text + '"';
 }
 
+// Most kernels are named after their operator, which is shown already.
+std::string kernel_of(const StepInfo& step) {
+  return is_same_name(step.kernel, step.op_type) ? "" : step.kernel;
+}
+
 std::string nodes_of(const StepInfo& step) {
-  if (step.nodes.size() < 2) return step.nodes.empty() ? "" : step.nodes.front();
+  std::string all = fmt::to_string(fmt::join(step.nodes, " + "));
+  if (all.size() <= kLongestLine || step.nodes.size() == 1) return all;
   return fmt::format("{} and {} more", shortened(step.nodes.front(), kLongestLine - 20),
                      step.nodes.size() - 1);
 }
@@ -83,9 +89,10 @@ class Painter {
     const std::string_view look = step.shape_only   ? ", style=\"filled,rounded,dashed\""
                                   : is_region(step) ? ", shape=box3d, style=filled"
                                                     : "";
-    boxes_ += fmt::format("s{} [label={}, fillcolor=\"{}\"{}];\n", index,
-                          label({fmt::format("{}: {}", index, step.op_type), step.kernel, nodes_of(step)}),
-                          colour_of(step.provider), look);
+    boxes_ +=
+        fmt::format("s{} [label={}, fillcolor=\"{}\"{}];\n", index,
+                    label({fmt::format("{}: {}", index, step.op_type), kernel_of(step), nodes_of(step)}),
+                    colour_of(step.provider), look);
   }
 
   void add_values(std::size_t index) {

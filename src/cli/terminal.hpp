@@ -37,6 +37,8 @@ std::string format_count(double count);
 /// Such as "1 node" or "3 nodes".
 std::string format_plural(std::size_t count, std::string_view noun);
 
+/// Whether they differ at most in the case of ASCII letters.
+bool is_same_name(std::string_view a, std::string_view b);
 /// At most `length` bytes of `text`, with "..." in place of the rest.
 std::string shortened(const std::string& text, std::size_t length);
 

@@ -3,8 +3,6 @@
 import io
 import json
 import os
-import subprocess
-import sysconfig
 from pathlib import Path
 
 import ml_dtypes
@@ -13,10 +11,8 @@ import onnx
 import pytest
 
 import ferrule
+from command_line import call, report
 from graphs import assert_same, model, random
-
-IN_BUILD_TREE = Path(ferrule.__file__).parents[2] / "bin" / "ferrule"
-EXECUTABLE = IN_BUILD_TREE if IN_BUILD_TREE.exists() else Path(sysconfig.get_path("scripts"), "ferrule")
 
 X, W = random(2, 3), random(3, 5)
 DENSE = model("g (float[n,3] x) => (float[n,5] y) { [mm] h = MatMul(x, w) [act] y = Relu(h) }", {"w": W})
@@ -28,16 +24,6 @@ def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("m.onnx").write_bytes(DENSE)
     np.save("x.npy", X)
-
-
-def call(words, status=0):
-    result = subprocess.run([EXECUTABLE, *words.split()], capture_output=True, encoding="utf-8", check=False)
-    assert result.returncode == status, result.stderr
-    return result
-
-
-def report(words, status=0):
-    return json.loads(call(f"{words} --json", status).stdout, parse_constant=pytest.fail)
 
 
 def use_identity(declared):

@@ -1,7 +1,8 @@
-"""DLPack tensors in CUDA memory, as a session on the CPU sees them. Reading one here would crash."""
+"""Tensors in CUDA memory, on a stand-in for a GPU and made by hand. Reading one from the host would crash."""
 
 import ctypes
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,3 +138,51 @@ def test_output_device():
         session.run({"x": X}, output_device=0)
     with pytest.raises(TypeError):
         ferrule.DeviceArray()
+
+
+class Shared:
+    """Another library's tensor on the memory of a `DeviceArray`."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.fixture
+def on_gpu():
+    double = ctypes.CDLL(Path(ferrule.__file__).parents[2] / "tests/libcuda_double.so")
+    double.cuda_double_install(True)
+    yield ferrule.Session(NEG, providers=ferrule.Require("cuda"), cuda={"device_id": 1})
+    double.cuda_double_install(False)
+
+
+def test_a_device_array_describes_itself_and_hides_from_numpy(on_gpu):
+    y = on_gpu.run({"x": X}, output_device="cuda:1")["y"]
+    assert isinstance(y, ferrule.DeviceArray)
+    assert (y.shape, y.dtype, y.device, y.__dlpack_device__()) == ((2, 3), np.float32, "cuda:1", (CUDA, 1))
+    assert repr(y) == "<ferrule.DeviceArray float32[2,3] on cuda:1>"
+    with pytest.raises(TypeError, match="NumPy cannot read an array on cuda:1"):
+        np.asarray(y)
+    with pytest.raises(BufferError):
+        y.__dlpack__(dl_device=(CPU, 0))
+    with pytest.raises(ferrule.Error, match="cuda:0"):
+        on_gpu.run({"x": X}, output_device="cuda")
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, Shared], ids=["as it is", "through DLPack"])
+def test_device_arrays_serve_as_inputs_and_buffers(on_gpu, wrap):
+    first, second = (wrap(on_gpu.run({"x": x}, output_device="cuda:1")["y"]) for x in (X, X + 1))
+    assert_same(on_gpu.run({"x": first})["y"], X)
+    on_gpu.run_into({"x": first}, {"y": second})
+    assert_same(on_gpu.run({"x": second})["y"], -X)
+
+
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_a_capsule_keeps_its_array_alive(on_gpu, version):
+    y = on_gpu.run({"x": X}, output_device="cuda:1")["y"]
+    alone = sys.getrefcount(y)
+    capsule = y.__dlpack__(stream=7, max_version=version)
+    shared = sys.getrefcount(y)
+    assert ("versioned" in repr(capsule)) == bool(version)
+    del capsule
+    released = sys.getrefcount(y)
+    assert (shared, released) == (alone + 1, alone)
