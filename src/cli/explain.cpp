@@ -88,15 +88,18 @@ std::string operators_of(const StepInfo& region, const std::map<std::string, std
   return text;
 }
 
-void print_regions(const std::vector<StepInfo>& steps, const std::vector<NodePlacement>& placement) {
+void print_regions(const std::vector<StepInfo>& steps, const std::vector<NodePlacement>& placement,
+                   const Credits& credits) {
   std::map<std::string, std::string> op_types;
   for (const NodePlacement& node : placement) op_types[node.node] = node.op_type;
   Table table("Regions", "><<<");
   for (std::size_t index = 0; index < steps.size(); ++index) {
     const StepInfo& step = steps[index];
     if (!is_region(step)) continue;
+    const std::string leftovers = describe_leftovers(step, credits);
     table.add({fmt::to_string(index), fmt::format("{} on {}", step.provider, to_string(step.device)),
-               format_plural(step.nodes.size(), "node"), operators_of(step, op_types)});
+               format_plural(step.nodes.size(), "node") + (leftovers.empty() ? "" : ", with " + leftovers),
+               operators_of(step, op_types)});
   }
   table.print();
 }
@@ -133,11 +136,12 @@ void explain_command(const Request& request, bool dot) {
   const Session session(request.model, request.options);
   if (request.json) return print_json(session_to_json(session));
   const std::vector<StepInfo> steps = session.steps();
-  if (dot) return fmt::print("{}", to_dot(steps));
+  const Credits credits = credits_of(session);
+  if (dot) return fmt::print("{}", to_dot(steps, credits));
 
   const std::vector<NodePlacement> placement = session.placement();
   print_steps(steps);
-  print_regions(steps, placement);
+  print_regions(steps, placement, credits);
   print_transfers(steps);
   print_declined(placement);
   Table lost("Providers lost", "<<");

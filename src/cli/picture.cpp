@@ -8,7 +8,6 @@
 #include <optional>
 
 #include "ferrule/text.hpp"
-#include "steps.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -49,7 +48,7 @@ std::string nodes_of(const StepInfo& step) {
 
 class Painter {
  public:
-  explicit Painter(const std::vector<StepInfo>& steps) : steps_(steps) {
+  Painter(const std::vector<StepInfo>& steps, const Credits& credits) : steps_(steps), credits_(credits) {
     for (std::size_t index = 0; index < steps.size(); ++index) members_[steps[index].parent].push_back(index);
   }
 
@@ -89,10 +88,10 @@ class Painter {
     const std::string_view look = step.shape_only   ? ", style=\"filled,rounded,dashed\""
                                   : is_region(step) ? ", shape=box3d, style=filled"
                                                     : "";
-    boxes_ +=
-        fmt::format("s{} [label={}, fillcolor=\"{}\"{}];\n", index,
-                    label({fmt::format("{}: {}", index, step.op_type), kernel_of(step), nodes_of(step)}),
-                    colour_of(step.provider), look);
+    boxes_ += fmt::format("s{} [label={}, fillcolor=\"{}\"{}];\n", index,
+                          label({fmt::format("{}: {}", index, step.op_type), kernel_of(step), nodes_of(step),
+                                 describe_leftovers(step, credits_)}),
+                          colour_of(step.provider), look);
   }
 
   void add_values(std::size_t index) {
@@ -147,6 +146,7 @@ class Painter {
   }
 
   const std::vector<StepInfo>& steps_;
+  const Credits& credits_;
   std::map<Scope, std::vector<std::size_t>> members_;
   std::map<std::pair<Scope, std::string>, std::string> inputs_;
   std::vector<std::string> providers_;
@@ -158,6 +158,8 @@ class Painter {
 
 }  // namespace
 
-std::string to_dot(const std::vector<StepInfo>& steps) { return Painter(steps).paint(); }
+std::string to_dot(const std::vector<StepInfo>& steps, const Credits& credits) {
+  return Painter(steps, credits).paint();
+}
 
 }  // namespace ferrule::cli

@@ -15,12 +15,24 @@ struct Share {
   std::size_t nodes = 0;
 };
 
+const std::string& provider_of(const std::string& node, const StepInfo& step, const Credits& credits) {
+  const auto credit = is_region(step) ? credits.find(node) : credits.end();
+  return credit != credits.end() ? credit->second : step.provider;
+}
+
 // Nodes that only compute shapes do no work in a run, and are left out.
 std::vector<Share> shares_of(const Session& session) {
+  const Credits credits = credits_of(session);
   std::map<std::string, std::set<std::string>> nodes;
+  std::set<std::string> with_steps;
   for (const StepInfo& step : session.steps()) {
-    if (!step.shape_only && !step.nodes.empty())
-      nodes[step.provider].insert(step.nodes.begin(), step.nodes.end());
+    with_steps.insert(step.provider);
+    if (step.shape_only) continue;
+    for (const std::string& node : step.nodes) nodes[provider_of(node, step, credits)].insert(node);
+  }
+  // A node that a rewrite made has a name that no step lists. The CPU's may have been removed altogether.
+  for (const auto& [node, provider] : credits) {
+    if (provider != "cpu" && !with_steps.contains(provider)) nodes[provider].insert(node);
   }
   std::vector<Share> shares;
   shares.reserve(nodes.size());
@@ -46,6 +58,23 @@ std::string enumerate(const std::vector<std::string>& items) {
 bool is_transfer(const StepInfo& step) { return step.op_type == "Transfer" && step.nodes.empty(); }
 
 bool is_region(const StepInfo& step) { return step.op_type == "Region" && step.provider != "cpu"; }
+
+Credits credits_of(const Session& session) {
+  Credits credits;
+  for (const NodePlacement& entry : session.placement()) credits[entry.node] = entry.provider;
+  return credits;
+}
+
+std::string describe_leftovers(const StepInfo& step, const Credits& credits) {
+  std::map<std::string, std::size_t> counts;
+  for (const std::string& node : step.nodes) ++counts[provider_of(node, step, credits)];
+  counts.erase(step.provider);
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [provider, count] : counts)
+    parts.push_back(fmt::format("{} on {}", format_plural(count, "node"), provider));
+  return enumerate(parts);
+}
 
 std::string route_of(const StepInfo& transfer) {
   const auto [from, to] = ends_of(transfer);

@@ -1,6 +1,7 @@
 // What several commands say about a session's steps and providers.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,12 @@ namespace ferrule::cli {
 bool is_transfer(const StepInfo& step);
 /// Nodes that one provider runs as a whole.
 bool is_region(const StepInfo& step);
+
+/// Node to provider. It can differ from a region's own: ONNX Runtime runs on its CPU what a device leaves.
+using Credits = std::map<std::string, std::string>;
+Credits credits_of(const Session& session);
+/// The nodes of a region that its provider leaves to another, as in "2 nodes on onnxruntime"; empty for none.
+std::string describe_leftovers(const StepInfo& step, const Credits& credits);
 
 /// Such as "cpu:0 -> cuda:0".
 std::string route_of(const StepInfo& transfer);

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
-from bridge_doubles import BUILD, LIBRARY, PLUGIN, RECORDER, TAKEN
 
+from bridge_doubles import BUILD, LIBRARY, PLUGIN, RECORDER, TAKEN
 from command_line import call, report
 from graphs import model
 
@@ -88,10 +88,15 @@ def test_a_plugin_takes_its_configuration_from_the_custom_provider_of_its_name()
         "available": True,
         "reason": "",
     }
-    steps = report(f"explain m.onnx {plugin} --providers toy,cpu")["steps"]
-    assert [(step["provider"], step["nodes"]) for step in steps] == [("toy", ["neg"]), ("cpu", ["exp"])]
     Path("m.onnx").write_bytes(TAKEN)
     assert report(f"compile m.onnx -o out.onnx {plugin} --target toy")["provider"] == "toy"
+
+
+def test_a_device_is_not_credited_with_what_onnx_runtime_runs_on_its_cpu():
+    words = "m.onnx --plugin toy=plugin.so --custom toy=Toy@custom:7 --providers toy,cpu"
+    assert report(f"run {words} --random")["nodes_by_provider"] == {"toy": 1, "onnxruntime": 1}
+    assert "2 nodes, with 1 node on onnxruntime" in call(f"explain {words}").stdout
+    assert "1 node on onnxruntime" in call(f"explain {words} --dot").stdout
 
 
 def test_a_provider_that_fails_in_a_run_is_not_credited():

@@ -2,12 +2,12 @@
 
 import ctypes
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ferrule
+from cuda_backends import Double
 from graphs import assert_same, model
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -149,10 +149,8 @@ class Shared:
 
 @pytest.fixture
 def on_gpu():
-    double = ctypes.CDLL(Path(ferrule.__file__).parents[2] / "tests/libcuda_double.so")
-    double.cuda_double_install(True)
-    yield ferrule.Session(NEG, providers=ferrule.Require("cuda"), cuda={"device_id": 1})
-    double.cuda_double_install(False)
+    with Double().installed():
+        yield ferrule.Session(NEG, providers=ferrule.Require("cuda"), cuda={"device_id": 1})
 
 
 def test_a_device_array_describes_itself_and_hides_from_numpy(on_gpu):
