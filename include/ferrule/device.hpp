@@ -46,6 +46,8 @@ std::string to_string(DeviceId device);
 
 /// Ignores case and surrounding white space, and takes "metal" for "mlx". An unknown name gives nothing.
 std::optional<DeviceType> parse_device_type(std::string_view name);
+/// Reads a device type with or without an ordinal, such as "cuda", "cuda:1", "custom:7" or "custom:7:1".
+std::optional<DeviceId> parse_device(std::string_view name);
 
 }  // namespace ferrule
 

@@ -8,7 +8,6 @@
 #include "ferrule/extend/provider.hpp"
 #include "ferrule/model_info.hpp"
 #include "ferrule/options.hpp"
-#include "ferrule/parse_device.hpp"
 #include "ferrule/registry.hpp"
 #include "ferrule/report.hpp"
 #include "ferrule/session.hpp"

@@ -4,7 +4,6 @@
 #include <nanobind/stl/map.h>
 
 #include "ferrule/error.hpp"
-#include "ferrule/parse_device.hpp"
 
 namespace ferrule::python {
 namespace {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "ferrule/parse_device.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
