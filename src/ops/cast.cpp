@@ -4,6 +4,7 @@
 
 #include "ir/shape_context.hpp"
 #include "ops/elementwise_contents.hpp"
+#include "ops/expansion.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -48,6 +49,14 @@ void cast_rule(ShapeContext& context) { convert_to(context, target_type(context)
 
 void cast_like_rule(ShapeContext& context) { convert_to(context, context.dtype(1)); }
 
+void expand_cast_like(Expansion& e) {
+  const DataType to = e.input(1).dtype();
+  if (to == DataType::Undefined) throw Undetermined{};
+  Attributes attributes = e.attributes();
+  attributes.set("to", static_cast<std::int64_t>(to));
+  e.set_output(e.input(0).op("Cast", {}, std::move(attributes)));
+}
+
 void bit_cast_rule(ShapeContext& context) {
   const DataType from = context.dtype(0);
   const DataType to = context.output().dtype = target_type(context);
@@ -88,7 +97,8 @@ void add_cast_operators(OperatorTable& table) {
              .since = 15,
              .rule = cast_like_rule,
              .inputs = {2},
-             .attributes = "round_mode saturate"});
+             .attributes = "round_mode saturate",
+             .expand = expand_cast_like});
   table.add(
       {.type = "BitCast", .since = 26, .rule = bit_cast_rule, .attributes = "to", .traits = kElementwise});
 }

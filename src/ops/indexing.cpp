@@ -164,6 +164,8 @@ void one_hot_rule(ShapeContext& context) {
 
 /// The same operator on int64 indices and depth, which are all that a kernel needs to take.
 void expand_one_hot(Expansion& e) {
+  e.require(e.input(0).dtype() != DataType::Int64 || e.input(1).dtype() != DataType::Int64,
+            "the node would expand to itself");
   NodeSpec spec = spec_of(e.node());
   for (const std::size_t i : {0U, 1U}) {
     Term number = e.input(i);

@@ -37,7 +37,14 @@ def runs_and_matches(case):
             if error.code != "unsupported":
                 raise
             return not optimize
-        assert_matches(session.run(inputs), expected)
+        actual = session.run(inputs)
+        if len(operators_of(case)) > 1 and all(a.dtype.name == "bfloat16" for a in expected.values()):
+            # The GPU rounds after each node and the CPU after a chain, so the standard's tolerance applies.
+            for name, wanted in expected.items():
+                assert actual[name].dtype == wanted.dtype
+                np.testing.assert_allclose(actual[name].astype("f"), wanted.astype("f"), rtol=2**-6)
+        else:
+            assert_matches(actual, expected)
     return True
 
 
