@@ -49,10 +49,13 @@ bridge: build
 run: build
 	$(PYTHON) examples/shapes/classify.py
 
+# Most tests leave the provider to the default and expect the CPU, so only those for a GPU get to see one.
+NO_GPU := CUDA_VISIBLE_DEVICES=
 test: image-codecs bridge
 	cmake --build $(BUILD) -j $(JOBS)
-	ctest --test-dir $(BUILD) --output-on-failure
-	$(PYTHON) -m pytest -q
+	$(NO_GPU) ctest --test-dir $(BUILD) --output-on-failure
+	$(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware'
+	$(PYTHON) -m pytest -q -m hardware tests/python/test_cuda_*.py
 
 lint: image-codecs bridge
 	@scripts/install-packages git clang-format-22 clang-tidy-22
@@ -70,7 +73,7 @@ gpu-bundle: setup
 check-all: test lint check-random check-sanitizers check-threads check-arm
 
 check-random: build
-	$(PYTHON) -m pytest -q tests/python/test_random_graphs.py --random-graphs $(RANDOM_GRAPHS)
+	$(NO_GPU) $(PYTHON) -m pytest -q tests/python/test_random_graphs.py --random-graphs $(RANDOM_GRAPHS)
 
 # Without NDEBUG, so that every pass is checked too. Python holds memory until it exits, and is not built
 # with the sanitizers, so their libraries are loaded first and leaks are left to the C++ tests.
@@ -81,10 +84,10 @@ check-sanitizers: setup
 	@scripts/install-ort-headers
 	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 	cmake --build $(SANITIZED) -j $(JOBS)
-	ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
+	$(NO_GPU) ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
-	  $(PYTHON) -m pytest -q --capture=sys
+	  $(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware' --capture=sys
 
 check-threads: setup
 	cmake -S tests/threads -B build/threads -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache

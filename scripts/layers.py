@@ -25,7 +25,9 @@ ARROWS = {
 }
 # A library whose headers stay inside one folder.
 CONFINED = {
-    **dict.fromkeys(["cuda_runtime_api.h", "cublasLt.h", "cudnn_graph.h"], "src/providers/cuda/nvidia"),
+    **dict.fromkeys(
+        ["cuda.h", "cuda_runtime_api.h", "cublasLt.h", "cudnn_graph.h"], "src/providers/cuda/nvidia"
+    ),
     "hwy": "src/providers/cpu/simd",
     "protozero": "src/onnx",
     "nanobind": "python",

@@ -70,11 +70,22 @@ bool takes_constant(const Match& m) {
          is_per_channel(*m["constant"], m["layer"]->type);
 }
 
+float largest_magnitude(std::span<const float> values) {
+  float largest = 0;
+  for (const float value : values) largest = std::max(largest, std::fabs(value));
+  return largest;
+}
+
 bool takes_scale(const Match& m) {
   // Scaling weights that others read too would hold them twice.
   const Edge* weights = m.node("layer").inputs[1];
   if (!takes_constant(m) || !weights->is_constant() || !weights->has_one_use()) return false;
-  return std::ranges::all_of(m.floats(m["constant"]), [](float factor) { return std::isfinite(factor); });
+  const auto factors = m.floats(m["constant"]);
+  if (!std::ranges::all_of(factors, [](float factor) { return std::isfinite(factor); })) return false;
+  if (weights->type.dtype != DataType::Float16) return true;
+  // Scaled weights could overflow, or lose their digits as subnormals, where the scaled sums do not.
+  const float largest = largest_magnitude(m.floats(weights)) * largest_magnitude(factors);
+  return largest >= 0x1p-10F && largest <= 0x1p15F;
 }
 
 /// A layer's weights times a factor for each output channel.

@@ -68,7 +68,7 @@ def double():
         yield installed
 
 
-@pytest.fixture(params=["double", "hardware"])
+@pytest.fixture(params=["double", pytest.param("hardware", marks=pytest.mark.hardware)])
 def gpu(request):
     if request.param == "double":
         request.getfixturevalue("double")

@@ -151,6 +151,42 @@ def test_attention(gpu, dtype, mask, queries, keys, depth):
         check(dtype, build, shapes)
 
 
+@pytest.mark.parametrize("depth", [0, 20, 64])
+def test_float16s_lowest_number_masks_a_whole_row_without_nan(gpu, depth):
+    network = Network(np.float16)
+    q, k, v = (network.input(*named) for named in (("q", (3, depth)), ("k", (depth, 5)), ("v", (5, 64))))
+    scores = network.op("Add", network.op("MatMul", q, k), np.full((3, 5), -65504, np.float32))
+    data = network.finish(network.op("MatMul", network.op("Softmax", scores), v))
+    inputs = as_type(
+        {"q": np.full((3, depth), -2, "f"), "k": np.ones((depth, 5), "f"), "v": random(5, 64)}, "e"
+    )
+    (result,) = ferrule.Session(data, providers=CUDA).run(inputs).values()
+    np.testing.assert_allclose(result, np.tile(inputs["v"].astype("f").mean(0), (3, 1)), atol=ROUNDED)
+
+
+@pytest.mark.parametrize(("weight", "x", "scale"), [(1000, 2**-10, 100), (1e-3, 4000, 1e-4)])
+def test_a_scale_stays_out_of_float16_weights_that_could_not_hold_it(gpu, weight, x, scale):
+    network = Network(np.float16)
+    product = network.op("MatMul", network.input("x", (2, 8)), np.full((8, 8), weight, np.float32))
+    data = network.finish(network.op("Mul", product, float(scale)))
+    (result,) = ferrule.Session(data, providers=CUDA).run({"x": np.full((2, 8), x, np.float16)}).values()
+    np.testing.assert_allclose(result, 8 * weight * x * scale, rtol=ROUNDED)
+
+
+@FLOATS
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_a_fused_relu_keeps_nan(gpu, dtype, kernel):
+    network = Network(dtype)
+    data = network.finish(
+        network.op("Relu", network.conv(network.input("x", (1, 32, 16, 16)), 32, 32, kernel))
+    )
+    x = random(1, 32, 16, 16).astype(dtype)
+    x[0, 3, 8, 8] = np.nan
+    (result,) = ferrule.Session(data, providers=CUDA).run({"x": x}).values()
+    assert np.isnan(result[0, :, 8, 8]).all()
+    assert np.isnan(result).sum() == 32 * kernel**2
+
+
 @FLOATS
 def test_a_chain_is_one_launch_until_it_is_full(gpu, dtype):
     def build(n, x, y):
@@ -186,6 +222,11 @@ def test_integers_follow_the_cpu_at_their_edges(gpu):
     lowest = np.iinfo(np.int64).min
     a, b = np.array([lowest, 7, -7, 2**53 + 1, 5]), np.array([-1, 0, 2, 3, -2])
     check_on_cuda(data, {"a": a, "b": b, "f": np.float32([np.nan, np.inf, -1e30, -1.9, 127.9])})
+
+
+def test_lowering_keeps_the_target_of_cast_like(gpu):
+    data = model("g (float[3] x, int8[1] like) => (int8[3] y) { y = CastLike(x, like) }")
+    check_on_cuda(data, {"x": np.float32([300, -300, 1.5]), "like": np.int8([0])})
 
 
 def test_an_index_out_of_range_is_the_callers_error(gpu):

@@ -57,7 +57,7 @@ RESHAPED = "g (float[2,8] x, int64[2] s) => (float[2,8] y) { t = Abs(s)  r = Res
         (LAYER, {}, "'x' is float32[n,8], and shapes must be fixed"),
         (LAYER, {"providers": AUTO, **FIXED}, "not required"),
         (LAYER, {"parallel_execution": True, "inter_threads": 2, **FIXED}, "parallel_execution is on"),
-        (LAYER, {"providers": CPU, **FIXED}, "no step runs on a device"),
+        (LAYER, {"providers": CPU, **FIXED}, "no step keeps its values on a device"),
         (model(RESHAPED), {}, "several segments"),
         (
             model("g (float[2,8] x) => (float[2,8] y, int64[2] s) { y = Abs(x)  s = Shape(x) }"),
@@ -211,6 +211,7 @@ def test_device_tensors_never_visit_the_host_unless_it_needs_them(double):
     )
 
 
+@pytest.mark.hardware
 def test_pytorch_tensors_go_in_and_out_on_hardware():
     if not has_gpu():
         pytest.skip("this machine has no NVIDIA GPU")
@@ -308,4 +309,10 @@ def test_require_lists_what_is_declined(double):
     with pytest.raises(
         ferrule.Error, match=r"(?s)Abs is not implemented for float64.*Atan is not implemented"
     ):
+        ferrule.Session(data, providers=CUDA)
+
+
+def test_an_operator_that_expands_to_itself_is_declined_once(double):
+    data = model("g (int64[3] i, int64 n, float[2] v) => (float[3,?] y) { y = OneHot(i, n, v) }")
+    with pytest.raises(ferrule.Error, match="OneHot is not implemented"):
         ferrule.Session(data, providers=CUDA)

@@ -22,12 +22,17 @@ class AttentionPlanner {
     result_shape_ = permuted(plan.result().shape(), restored);
     result_ = {plan.output(), permuted(dense_strides(plan.result().shape()), restored)};
     Shape q_shape;
+    Shape k_shape;
     Shape v_shape;
     std::tie(q_, q_shape) = operand(0);
-    std::tie(k_, std::ignore) = operand(1);
+    std::tie(k_, k_shape) = operand(1);
     std::tie(v_, v_shape) = operand(2);
     depth_ = q_shape.back();
     keys_ = v_shape[rank_ - 2];
+    // A mask may broadcast one query or one key to many, so the product can be smaller than the scores.
+    product_shape_ = result_shape_;
+    product_shape_[rank_ - 2] = q_shape[rank_ - 2];
+    product_shape_[rank_ - 1] = k_shape.back();
     mask_ = {plan.input(kMaskInput),
              plan.input(kMaskInput) ? broadcast_strides(plan.shape(kMaskInput), rank_) : Ints(rank_)};
   }
@@ -82,28 +87,29 @@ class AttentionPlanner {
   void write_in_parts() {
     Shape shape = result_shape_;
     shape[rank_ - 1] = keys_;
-    // A mask may broadcast one query or one key to many, so the product can be smaller than the scores.
-    Shape product_shape = shape;
-    if (q_.strides[rank_ - 2] == 0) product_shape[rank_ - 2] = 1;
-    if (k_.strides.back() == 0) product_shape[rank_ - 1] = 1;
-    const Operand scores{plan_.scratch(type_, shape.element_count()), type_, shape};
-    const Operand product =
-        product_shape == shape
-            ? scores
-            : Operand{plan_.scratch(type_, product_shape.element_count()), type_, product_shape};
+    const Operand weights = scratch(type_, shape);
+    const Operand product = product_shape_ == shape ? weights : scratch(type_, product_shape_);
     if (depth_ == 0) {
-      plan_fill(plan_, Tensor::zeros(type_, {}), product_shape.element_count(), product.place);
+      plan_fill(plan_, Tensor::zeros(type_, {}), product_shape_.element_count(), product.place);
     } else {
-      plan_products(plan_, type_, product_shape, depth_, q_, k_,
-                    {product.place, dense_strides(product_shape)}, params_.scale);
+      plan_products(plan_, type_, product_shape_, depth_, q_, k_,
+                    {product.place, dense_strides(product_shape_)}, params_.scale);
     }
+    // A mask of float16's lowest number would overflow when a score is added to it.
+    const bool widens = mask_.place && type_ == DataType::Float16;
+    const Operand scores = widens ? scratch(DataType::Float32, shape) : weights;
     if (mask_.place)
       plan_elementwise(plan_, std::array{product, input_operand(plan_, kMaskInput)}, {{Function::Add}},
                        scores);
     Softmax softmax;
     softmax.zeroes_nan_rows = params_.zero_nan_rows;
-    plan_softmax(plan_, type_, shape, {rank_ - 1, rank_}, softmax, scores.place, scores.place);
-    plan_products(plan_, type_, result_shape_, keys_, {scores.place, dense_strides(shape)}, v_, result_);
+    plan_softmax(plan_, scores.type, shape, {rank_ - 1, rank_}, softmax, scores.place, scores.place);
+    if (widens) plan_elementwise(plan_, std::array{scores}, {}, weights);
+    plan_products(plan_, type_, result_shape_, keys_, {weights.place, dense_strides(shape)}, v_, result_);
+  }
+
+  Operand scratch(DataType type, const Shape& shape) const {
+    return {plan_.scratch(type, shape.element_count()), type, shape};
   }
 
   Plan& plan_;
@@ -111,6 +117,7 @@ class AttentionPlanner {
   DataType type_;
   std::size_t rank_;
   Shape result_shape_;
+  Shape product_shape_;
   Strided q_;
   Strided k_;
   Strided v_;

@@ -151,6 +151,7 @@ class CudnnRoutine final : public Routine {
       : handle_(handle), stream_(stream), plan_(std::move(plan)), epilogue_(epilogue) {
     if (workspace > Stream::kWorkspaceBytes) own_workspace_ = allocate_memory(workspace);
   }
+  ~CudnnRoutine() override { teardown_.emplace(stream_.device(), std::nothrow); }
 
   void launch(const Operands& operands) const override {
     const DeviceScope scope(stream_.device());
@@ -177,6 +178,7 @@ class CudnnRoutine final : public Routine {
   }
 
  private:
+  TeardownScope teardown_;
   cudnnHandle_t handle_;
   const Stream& stream_;
   Descriptor plan_;

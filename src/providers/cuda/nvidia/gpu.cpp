@@ -18,6 +18,7 @@ class NvidiaGraph final : public CapturedGraph {
  public:
   NvidiaGraph(const Stream& stream, GraphExecutable executable)
       : stream_(stream), executable_(std::move(executable)) {}
+  ~NvidiaGraph() override { teardown_.emplace(stream_.device(), std::nothrow); }
 
   void launch() const override {
     const DeviceScope scope(stream_.device());
@@ -25,6 +26,7 @@ class NvidiaGraph final : public CapturedGraph {
   }
 
  private:
+  TeardownScope teardown_;
   const Stream& stream_;
   GraphExecutable executable_;
 };
@@ -32,12 +34,13 @@ class NvidiaGraph final : public CapturedGraph {
 class NvidiaGpu final : public Gpu {
  public:
   NvidiaGpu(int device, int capability) : stream_(device), target_{stream_.get(), capability >= 9} {}
+  ~NvidiaGpu() override { teardown_.emplace(stream_.device(), std::nothrow); }
 
   void* allocate(std::size_t size) override {
     const DeviceScope scope(stream_.device());
     return allocate_memory(size).release();
   }
-  void release(void* memory) noexcept override { cudaFree(memory); }
+  void release(void* memory) noexcept override { free_when_idle(cudaFree, memory); }
 
   void* allocate_pinned(std::size_t size) override {
     const DeviceScope scope(stream_.device());
@@ -45,7 +48,7 @@ class NvidiaGpu final : public Gpu {
     check(cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped), "cudaHostAlloc");
     return memory;
   }
-  void release_pinned(void* memory) noexcept override { cudaFreeHost(memory); }
+  void release_pinned(void* memory) noexcept override { free_when_idle(cudaFreeHost, memory); }
 
   std::unique_ptr<Routine> plan(const Product& problem, Choice choice) override {
     const DeviceScope scope(stream_.device());
@@ -80,7 +83,10 @@ class NvidiaGpu final : public Gpu {
     check(cudaStreamWaitEvent(stream_.get(), caller_done_.get(), 0), "cudaStreamWaitEvent");
   }
 
-  void synchronize() override { check(cudaStreamSynchronize(stream_.get()), "the GPU's work"); }
+  void synchronize() override {
+    const DeviceScope scope(stream_.device());
+    check(cudaStreamSynchronize(stream_.get()), "the GPU's work");
+  }
 
   void begin_capture() override {
     const DeviceScope scope(stream_.device());
@@ -92,6 +98,14 @@ class NvidiaGpu final : public Gpu {
   }
 
  private:
+  /// A failure of the work is sticky, so the next call that can report it finds it again.
+  void free_when_idle(cudaError_t (*free)(void*), void* memory) const noexcept {
+    const DeviceScope scope(stream_.device(), std::nothrow);
+    cudaStreamSynchronize(stream_.get());
+    free(memory);
+  }
+
+  TeardownScope teardown_;
   Stream stream_;
   LaunchTarget target_;
   Event caller_done_;

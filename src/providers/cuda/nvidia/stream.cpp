@@ -3,6 +3,17 @@
 #include "base/fail.hpp"
 
 namespace ferrule::detail::cuda {
+namespace {
+
+/// Found through the runtime, so that the module loads without a driver. Null if it is missing.
+template <typename Function>
+Function* driver_function(const char* name) {
+  void* found = nullptr;
+  const cudaError_t status = cudaGetDriverEntryPointByVersion(name, &found, CUDA_VERSION / 1000 * 1000, 0);
+  return status == cudaSuccess ? reinterpret_cast<Function*>(found) : nullptr;
+}
+
+}  // namespace
 
 void check(cudaError_t status, std::string_view call) {
   if (status == cudaSuccess) return;
@@ -11,14 +22,18 @@ void check(cudaError_t status, std::string_view call) {
        "{} failed: {} ({})", call, cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
-DeviceScope::DeviceScope(int device) : device_(device) {
-  check(cudaGetDevice(&previous_), "cudaGetDevice");
-  // Even the same device is set: that binds its context to a new thread, which the libraries need.
-  check(cudaSetDevice(device), "cudaSetDevice");
+// Restoring the caller's device with the runtime would make a context on GPU 0 for a thread that had none.
+DeviceScope::DeviceScope(int device, std::nothrow_t /*tag*/) noexcept {
+  static const auto kGetCurrent = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  const bool is_saved = kGetCurrent != nullptr && kGetCurrent(&previous_) == CUDA_SUCCESS;
+  status_ = is_saved ? cudaSetDevice(device) : cudaErrorInitializationError;
 }
 
+DeviceScope::DeviceScope(int device) : DeviceScope(device, std::nothrow) { check(status_, "cudaSetDevice"); }
+
 DeviceScope::~DeviceScope() {
-  if (previous_ != device_) cudaSetDevice(previous_);
+  static const auto kSetCurrent = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+  if (status_ == cudaSuccess && kSetCurrent != nullptr) kSetCurrent(previous_);
 }
 
 DeviceMemory allocate_memory(std::size_t size) {

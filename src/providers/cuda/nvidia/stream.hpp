@@ -1,10 +1,13 @@
 // The CUDA runtime, with every call checked.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
 #include <memory>
+#include <new>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
@@ -26,18 +29,23 @@ using DeviceMemory = Owned<void*, cudaFree>;
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 using GraphExecutable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-/// Makes a device the thread's current one, and gives the caller's back at the end.
+/// Makes a device the thread's current one, and gives the caller's context back at the end.
 class DeviceScope {
  public:
   explicit DeviceScope(int device);
+  /// For tearing down, which goes on if the device is lost.
+  DeviceScope(int device, std::nothrow_t /*tag*/) noexcept;
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
   ~DeviceScope();
 
  private:
-  int device_;
-  int previous_ = 0;
+  CUcontext previous_ = nullptr;
+  cudaError_t status_;
 };
+
+/// As an object's first member, lets its destructor keep a device current until all other members are gone.
+using TeardownScope = std::optional<DeviceScope>;
 
 // These act on the current device.
 DeviceMemory allocate_memory(std::size_t size);

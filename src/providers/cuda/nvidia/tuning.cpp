@@ -109,6 +109,7 @@ std::unique_ptr<Routine> fastest(std::vector<std::unique_ptr<Routine>> candidate
       const float time = time_or_never(bench, *candidates[i], stream);
       if (time < kMargin * best_time) std::tie(best, best_time) = std::pair(i, time);
     }
+    if (std::isinf(best_time)) return nullptr;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
   }

@@ -20,8 +20,8 @@ inline std::size_t bytes_of(Element type, std::int64_t count) {
   return static_cast<std::size_t>(count) * (type == Element::Float32 ? 4 : 2);
 }
 
-/// The candidate that takes the least time, or null if there is none. They come in the library's order, and
-/// the first is taken if there is no memory to time them in.
+/// The candidate that takes the least time, or null if none can be launched. They come in the library's
+/// order, and the first is taken if there is no memory to time them in.
 std::unique_ptr<Routine> fastest(std::vector<std::unique_ptr<Routine>> candidates, const Footprint& footprint,
                                  const Stream& stream);
 
