@@ -94,6 +94,8 @@ class Lowering {
     NodeSpec spec = spec_of(node);
     for (std::size_t i = 0; i < spec.inputs.size(); ++i) {
       const Term input = e.input(i);
+      // In a rehearsal the inputs are stand-ins, so even one that stays as it is must be taken from `e`.
+      spec.inputs[i] = input.edge();
       // The type of CastLike's second input is its target.
       if (!input || (i == 1 && node.is("CastLike"))) continue;
       const auto wide = can_join_chain(node) ? unrounded_.find(input.edge()) : unrounded_.end();
