@@ -306,3 +306,58 @@ def test_an_engine_runs_with_any_batch(compiled):
 def test_a_stale_foreign_or_damaged_engine_is_refused(compiled, name, change, message):
     with pytest.raises(ferrule.Error, match=message):
         ferrule.Session(with_attribute(compiled, name, change), providers=BOTH)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_failed_run_never_gives_the_outputs_of_the_one_before(tmp_path, threads):
+    source, compiled = tmp_path / "source.onnx", tmp_path / "compiled.onnx"
+    source.write_bytes(model("g (float[n] a, float[m] b) => (float[?] y) { y = Add(a, b) }"))
+    ferrule.compile(source, compiled, target="openvino")
+    for _ in range(2):
+        session = ferrule.Session(compiled, providers=REQUIRED, intra_threads=threads)
+        check(session, source, {"a": random(2), "b": random(2)})
+        with pytest.raises(ferrule.Error, match="OpenVINO"):
+            session.run({"a": random(2), "b": random(3)})
+    with pytest.raises(ferrule.Error, match=r"compiled for \('openvino'\)"):
+        ferrule.Session(compiled)
+
+
+def test_an_integer_past_32_bits_is_not_cut():
+    data, inputs = model("g (int64[1] x) => (int64[1] y) { y = Add(x, x) }"), {"x": np.int64([2**40])}
+    with pytest.raises(ferrule.Error, match="32 bits"):
+        ferrule.Session(data, providers=REQUIRED).run(inputs)
+    assert ferrule.Session(data, providers=BOTH).run(inputs)["y"] == 2**41
+
+
+@pytest.mark.parametrize(
+    ("op_type", "dtype", "a", "b", "expected"),
+    [
+        ("Mod", "int64", 123456789, 1000, 789),
+        ("Div", "int32", 100000001, 1, 100000001),
+        ("MatMul", "int32", 5001, 5001, 25010001),
+        ("Add", "uint8", 200, 100, 44),
+        ("Sub", "uint8", 100, 200, 156),
+        ("Mul", "uint8", 100, 3, 44),
+    ],
+)
+def test_integers_stay_exact(op_type, dtype, a, b, expected):
+    data = model(f"g ({dtype}[1,1] a, {dtype}[1,1] b) => ({dtype}[1,1] y) {{ y = {op_type}(a, b) }}")
+    inputs = {"a": np.full((1, 1), a, dtype), "b": np.full((1, 1), b, dtype)}
+    assert ferrule.Session(data, providers=BOTH).run(inputs)["y"] == expected
+
+
+def test_a_loop_with_a_negative_count_ends():
+    data = model("""g (int64 n, float[2] x) => (float[2] y) {
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
+            d = Identity(c)  w = Add(v, v) }> }""")
+    session = ferrule.Session(data, providers=BOTH)
+    assert dict(providers_of(session))["Loop"] == "cpu"
+    assert_same(session.run({"n": np.int64(-1), "x": np.float32([1, 2])})["y"], np.float32([1, 2]))
+
+
+def test_a_bad_index_in_a_run_in_place_is_the_callers_error():
+    data = model("g (float[4] x, int64[4] i) => (float[4] y) { y = GatherElements(x, i) }")
+    session, x = ferrule.Session(data, providers=BOTH), random(4)
+    with pytest.raises(ferrule.Error) as caught:
+        session.run_into({"x": x, "i": np.int64([0, 1, 2, 999])}, {"y": x})
+    assert (caught.value.code, session.provider) == ("invalid_argument", "openvino")

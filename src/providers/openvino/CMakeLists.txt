@@ -17,3 +17,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 ferrule_add_provider(openvino SOURCES ${sources} LIBRARY_FOLDERS openvino/libs)
 target_link_libraries(ferrule_openvino PRIVATE openvino::runtime)
+# An installation outside Python's packages still finds the libraries where they were at the build.
+if(wheel AND NOT SKBUILD)
+  set_property(TARGET ferrule_openvino APPEND PROPERTY INSTALL_RPATH ${wheel}/libs)
+endif()

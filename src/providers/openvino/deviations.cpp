@@ -1,5 +1,4 @@
-// Each row follows from a node case of the ONNX standard that OpenVINO 2026.5 gets wrong by more than
-// rounding.
+// Each row is a form that OpenVINO 2026.5 gets wrong by more than rounding.
 #include "providers/openvino/deviations.hpp"
 
 #include <algorithm>
@@ -32,7 +31,30 @@ bool may_crop(const Node& node) {
   return !pads || !std::ranges::all_of(*pads, &Dim::is_non_negative);
 }
 
+/// They go through float32, which is exact only for the small numbers that shapes hold.
+bool has_integer_data(const Node& node) {
+  const TypeInfo& result = node.outputs[0]->type;
+  return !is_floating_point(result.dtype) && !result.contents;
+}
+
+/// It saturates where the standard wraps.
+bool has_bytes(const Node& node) { return bit_width(node.outputs[0]->type.dtype) == 8; }
+
+/// It takes a count of -1 for no limit.
+bool may_count_backwards(const Node& node) {
+  const Edge* count = node.input(0);
+  return count != nullptr &&
+         !(count->type.contents && std::ranges::all_of(*count->type.contents, &Dim::is_non_negative));
+}
+
 constexpr auto kDeviations = std::to_array<Deviation>({
+    {"Add", "on 8-bit integers", has_bytes},
+    {"Sub", "on 8-bit integers", has_bytes},
+    {"Mul", "on 8-bit integers", has_bytes},
+    {"Div", "on large integers", has_integer_data},
+    {"Mod", "on large integers", has_integer_data},
+    {"MatMul", "on large integers", has_integer_data},
+    {"Loop", "with a count that may be negative", may_count_backwards},
     {"Attention", "with a window", has_window},
     {"Attention", "with is_causal and a past",
      [](const Node& n) { return n.attributes.get_flag("is_causal") && n.input(4) != nullptr; }},

@@ -2,6 +2,8 @@
 
 #include <cstring>
 #include <mutex>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "providers/openvino/errors.hpp"
@@ -17,6 +19,15 @@ ov::Tensor view_of(const Tensor& tensor) {
   const ov::Shape shape(tensor.shape().begin(), tensor.shape().end());
   if (tensor.element_count() == 0) return {*type, shape};
   return {*type, shape, static_cast<void*>(const_cast<std::byte*>(tensor.bytes()))};
+}
+
+void require_narrow_integers(const Tensor& tensor) {
+  if (tensor.dtype() != DataType::Int64) return;
+  for (const std::int64_t value :
+       std::span(tensor.data<std::int64_t>(), static_cast<std::size_t>(tensor.element_count()))) {
+    if (!std::in_range<std::int32_t>(value))
+      fail(ErrorCode::ProviderFailure, "OpenVINO computes int64 in 32 bits, and an input holds {}", value);
+  }
 }
 
 Tensor& allocate(const KernelContext& context, std::size_t output, ov::element::Type type,
@@ -60,9 +71,13 @@ class ModelKernel final : public Kernel {
       request.set_output_tensor(
           i, view_of(allocate(context, i, outputs[i].get_element_type(), outputs[i].get_shape())));
     }
-    for (std::size_t i = 0; i < context.input_count(); ++i)
+    for (std::size_t i = 0; i < context.input_count(); ++i) {
+      require_narrow_integers(context.input(i));
       request.set_input_tensor(i, view_of(context.input(i)));
-    request.infer();
+    }
+    // On one thread, `infer` loses a failure and leaves the outputs of the run before.
+    request.start_async();
+    request.wait();
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const ov::Tensor result = request.get_output_tensor(i);
       Tensor& output = outputs[i].get_partial_shape().is_static()

@@ -27,9 +27,13 @@ std::set<std::string> settable_properties(const ov::Core& core, const std::strin
 void check_property(const std::string& device, const std::string& name, const std::string& value,
                     const std::set<std::string>& settable) {
   if (name == kThreads) fail(ErrorCode::InvalidArgument, "{} follows intra_threads. Set that instead.", name);
+  if (name == "CACHE_DIR")
+    fail(ErrorCode::InvalidArgument, "CACHE_DIR is not used. Save an engine with compile.");
   if (!settable.contains(name)) {
+    std::set<std::string> offered = settable;
+    offered.erase(kThreads);
     fail(ErrorCode::InvalidArgument, "its device {} has no property {}. The options are: device_type, {}.",
-         quote(device), quote(name), fmt::join(settable, ", "));
+         quote(device), quote(name), fmt::join(offered, ", "));
   }
   // A core of its own, which no session uses. It parses values only for a device that it has loaded.
   attempt(fmt::format("set {} to {}", name, quote(value)), [&] {
