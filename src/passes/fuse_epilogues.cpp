@@ -76,16 +76,25 @@ float largest_magnitude(std::span<const float> values) {
   return largest;
 }
 
+/// Scaled parameters could overflow float16, or lose their digits as subnormals, where the scaled sums do
+/// not.
+bool stays_in_float16(const Match& m, std::span<const float> factors) {
+  const Edge* bias = m.node("layer").input(kBiasInput);
+  const float weight = largest_magnitude(m.floats(m.node("layer").inputs[1]));
+  const float parameter = bias != nullptr ? std::max(weight, largest_magnitude(m.floats(bias))) : weight;
+  return std::ranges::all_of(factors, [&](float factor) {
+    return factor == 0 ||
+           (std::fabs(factor) * weight >= 0x1p-10F && std::fabs(factor) * parameter <= 0x1p15F);
+  });
+}
+
 bool takes_scale(const Match& m) {
   // Scaling weights that others read too would hold them twice.
   const Edge* weights = m.node("layer").inputs[1];
   if (!takes_constant(m) || !weights->is_constant() || !weights->has_one_use()) return false;
-  const auto factors = m.floats(m["constant"]);
-  if (!std::ranges::all_of(factors, [](float factor) { return std::isfinite(factor); })) return false;
-  if (weights->type.dtype != DataType::Float16) return true;
-  // Scaled weights could overflow, or lose their digits as subnormals, where the scaled sums do not.
-  const float largest = largest_magnitude(m.floats(weights)) * largest_magnitude(factors);
-  return largest >= 0x1p-10F && largest <= 0x1p15F;
+  const Floats factors = m.floats(m["constant"]);
+  return std::ranges::all_of(factors, [](float factor) { return std::isfinite(factor); }) &&
+         (weights->type.dtype != DataType::Float16 || stays_in_float16(m, factors));
 }
 
 /// A layer's weights times a factor for each output channel.

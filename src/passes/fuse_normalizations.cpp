@@ -67,6 +67,30 @@ void add_rms_norm(RewritePass& rules) {
   add_norm(rules, "RMSNormalization", x / root | x * (op("Reciprocal", {root}) | scalar(1) / root));
 }
 
+struct Affine {
+  Floats factor;
+  Floats shift;
+};
+
+Affine affine_of_batch_norm(const Match& m) {
+  const float epsilon = batch_norm_params(m.root()).epsilon;
+  const Floats mean = m.floats(m["mean"]);
+  const Floats variance = m.floats(m["variance"]);
+  Affine affine{m.floats(m["scale"]), m.floats(m["bias"])};
+  for (std::size_t c = 0; c < affine.factor.size(); ++c) {
+    affine.factor[c] /= std::sqrt(variance[c] + epsilon);
+    affine.shift[c] -= mean[c] * affine.factor[c];
+  }
+  return affine;
+}
+
+/// A large shift cancels the product, and float16 has too few digits for what is left.
+bool suits_float16(const Affine& affine) {
+  constexpr float kLargestShift = 8;
+  return std::ranges::all_of(affine.shift, [](float shift) { return std::fabs(shift) <= kLargestShift; }) &&
+         std::ranges::all_of(affine.factor, [](float factor) { return std::fabs(factor) <= 0x1p15F; });
+}
+
 // As a product and a sum it follows a change of layout, and folds into a convolution, by the general rules.
 void add_batch_norm(RewritePass& rules) {
   rules.add(
@@ -76,18 +100,11 @@ void add_batch_norm(RewritePass& rules) {
         const auto is_fused = [&](const Edge* input) { return is_fused_type(input->type.dtype, m.root()); };
         return batch_norm_params(m.root()).is_plain() && std::ranges::all_of(m.root().inputs, is_fused) &&
                m.result().dims && m.result().dims->size() >= 2 &&
-               (*m["x"]->type.dims)[1].is(m["scale"]->weight->shape.element_count());
+               (*m["x"]->type.dims)[1].is(m["scale"]->weight->shape.element_count()) &&
+               (m.result().dtype != DataType::Float16 || suits_float16(affine_of_batch_norm(m)));
       },
       [](Match& m) {
-        const float epsilon = batch_norm_params(m.root()).epsilon;
-        const Floats mean = m.floats(m["mean"]);
-        const Floats variance = m.floats(m["variance"]);
-        Floats factor = m.floats(m["scale"]);
-        Floats shift = m.floats(m["bias"]);
-        for (std::size_t c = 0; c < factor.size(); ++c) {
-          factor[c] /= std::sqrt(variance[c] + epsilon);
-          shift[c] -= mean[c] * factor[c];
-        }
+        const auto [factor, shift] = affine_of_batch_norm(m);
         Ints shape(m.result().dims->size() - 1, 1);
         shape[0] = std::ssize(factor);
         return m.build(

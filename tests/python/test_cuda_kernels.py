@@ -164,13 +164,24 @@ def test_float16s_lowest_number_masks_a_whole_row_without_nan(gpu, depth):
     np.testing.assert_allclose(result, np.tile(inputs["v"].astype("f").mean(0), (3, 1)), atol=ROUNDED)
 
 
-@pytest.mark.parametrize(("weight", "x", "scale"), [(1000, 2**-10, 100), (1e-3, 4000, 1e-4)])
-def test_a_scale_stays_out_of_float16_weights_that_could_not_hold_it(gpu, weight, x, scale):
+@pytest.mark.parametrize(
+    ("x", "weights", "bias", "scale"),
+    [(2**-10, [1000, 1], 0, [100, 1]), (1000, [1, 1e-3], 0, [1, 2**-13]), (-125, [1, 1], 1001, [100, 100])],
+    ids=["large weights", "small weights", "large bias"],
+)
+def test_a_scale_stays_out_of_float16_parameters_that_could_not_hold_it(gpu, x, weights, bias, scale):
     network = Network(np.float16)
-    product = network.op("MatMul", network.input("x", (2, 8)), np.full((8, 8), weight, np.float32))
-    data = network.finish(network.op("Mul", product, float(scale)))
-    (result,) = ferrule.Session(data, providers=CUDA).run({"x": np.full((2, 8), x, np.float16)}).values()
-    np.testing.assert_allclose(result, 8 * weight * x * scale, rtol=ROUNDED)
+    product = network.op("MatMul", network.input("x", (1, 8)), np.tile(np.float32(weights), (8, 1)))
+    data = network.finish(network.op("Mul", network.op("Add", product, float(bias)), np.float32(scale)))
+    (result,) = ferrule.Session(data, providers=CUDA).run({"x": np.full((1, 8), x, np.float16)}).values()
+    np.testing.assert_allclose(result[0], (8 * x * np.float32(weights) + bias) * scale, rtol=ROUNDED)
+
+
+@pytest.mark.parametrize(("x", "mean", "variance"), [(250, 250.0, 0.0), (1000.5, 1000.0, 0.1)])
+def test_a_float16_batch_norm_subtracts_a_large_mean_first(gpu, x, mean, variance):
+    network = Network(np.float16)
+    result = network.op("BatchNormalization", network.input("x", (1, 1, 2)), [1.0], [0.0], [mean], [variance])
+    check_on_cuda(network.finish(result), {"x": np.full((1, 1, 2), x, np.float16)})
 
 
 @FLOATS
