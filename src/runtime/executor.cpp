@@ -31,6 +31,8 @@ bool wait_quietly(Device& device) {
   }
 }
 
+}  // namespace
+
 void check_not_stopped(const RunOptions& options) {
   if (options.cancellation && options.cancellation->is_cancelled())
     fail(ErrorCode::Cancelled, "the run was cancelled");
@@ -38,8 +40,6 @@ void check_not_stopped(const RunOptions& options) {
     fail(ErrorCode::DeadlineExceeded, "the run did not finish by its deadline");
   }
 }
-
-}  // namespace
 
 Executor::Executor(const Program& program, const ExecutorOptions& options)
     : program_(program),

@@ -18,16 +18,25 @@ using Refusals = std::map<std::string, std::vector<const Node*>>;
 
 /// What ONNX Runtime's quantizer writes unless it is asked for standard operators.
 bool is_private_quantization(const Node& node) {
-  return node.domain == "com.microsoft" &&
-         (node.op_type.starts_with('Q') || node.op_type.starts_with("DynamicQuantize"));
+  return node.domain == "com.microsoft" && ((node.op_type.starts_with('Q') && node.op_type != "QuickGelu") ||
+                                            node.op_type.starts_with("DynamicQuantize"));
+}
+
+std::string_view naming_of_owner(const Node& engine) {
+  const std::string_view source = engine.attributes.get_string("source", "");
+  if (source == "OpenVINOExecutionProvider") return " ('openvino')";
+  return source == "TensorrtExecutionProvider" ? " ('tensorrt')" : "";
 }
 
 std::string advice_for(std::span<const Node* const> nodes, const Router& router) {
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(nodes, [&](const Node* node) { return test(*node); });
   };
-  if (any(is_engine))
-    return "Select the provider that the model was compiled for, or load its source instead.";
+  if (const auto engine = std::ranges::find_if(nodes, [](const Node* node) { return is_engine(*node); });
+      engine != nodes.end()) {
+    return fmt::format("Select the provider that the model was compiled for{}, or load its source instead.",
+                       naming_of_owner(**engine));
+  }
   std::vector<std::string> names;
   for (const ProviderId id : router.providers().priority())
     names.push_back(fmt::format("\"{}\"", printable(router.providers().get(id).name())));
@@ -37,10 +46,15 @@ std::string advice_for(std::span<const Node* const> nodes, const Router& router)
 
   std::vector<std::string> lines;
   if (!has_cpu && any(is_known))
-    lines.push_back(
-        fmt::format("Select Auto([{}, \"cpu\"]) to let the CPU run them.", fmt::join(names, ", ")));
+    lines.push_back(fmt::format(
+        "Select Auto([{}, \"cpu\"]) in a session, or add cpu to --providers, to let the CPU run them.",
+        fmt::join(names, ", ")));
   if (!is_free && names.size() > 1)
     lines.emplace_back("With the placement ByPriority, every selected provider is asked for them.");
+  const auto is_microsofts = [](const Node& node) { return node.domain == "com.microsoft"; };
+  if (any(is_microsofts) && std::ranges::count(names, "\"onnxruntime\"") == 0)
+    lines.emplace_back(
+        "Select the provider onnxruntime too, to let an installed ONNX Runtime run its own operators.");
   if (any(is_private_quantization)) {
     lines.emplace_back(
         "ONNX Runtime's quantizer writes only standard operators with quantize_static and QuantFormat.QDQ.");

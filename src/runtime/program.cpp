@@ -137,7 +137,7 @@ class ProgramBuilder {
       Slot& added = program_->slots[program_->inputs.emplace_back(slot(input))];
       added.storage = Storage::Input;
       added.caller_memory = upload_target(*input);
-      if (input->weight) added.constant = context_.weights.keep(*input->weight);
+      if (input->weight) added.constant = keep(*input->weight, program_->memories[added.caller_memory]);
     }
     for (const Edge* output : graph_.outputs()) {
       Slot& added = program_->slots[program_->outputs.emplace_back(slot(output))];

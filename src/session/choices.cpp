@@ -92,8 +92,9 @@ void check_policy(const Options& options, std::span<const ProviderChoice> choice
     const std::string conflict = std::holds_alternative<Require>(options.providers)
                                      ? fmt::format("contradicts Require({})", quote(choices.front().name))
                                      : "is not selected";
-    fail(ErrorCode::InvalidArgument, "the placement policy {} puts nodes on {}, which {}. List it in Auto.",
-         policy, quote(provider), conflict);
+    fail(ErrorCode::InvalidArgument,
+         "the placement policy {} puts nodes on {}, which {}. List it among the providers.", policy,
+         quote(provider), conflict);
   };
   if (const auto policy = policy_that_needs_cpu(options.placement)) require_selected(*policy, "cpu");
   if (const auto* manual = std::get_if<Manual>(&options.placement)) {

@@ -1,6 +1,7 @@
 #include "session/fallback.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -35,13 +36,14 @@ Loss loss_in_run(const Stage& stage, const ProviderFault& fault) {
 }
 
 /// Other runtimes report some bad inputs as failures of their own, and only a second opinion tells which.
-std::optional<Loss> loss_in_rehearsal(Stage& stage, const Fallback::Run& run) {
+std::optional<Loss> loss_in_trial(Stage& stage, const Fallback::Run& run, bool& is_done) {
   try {
-    run.rehearse(stage);
+    is_done = run.try_out(stage);
   } catch (const ProviderFault& fault) {
     return loss_in_run(stage, fault);
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::InvalidArgument) throw;
+    // A run that was stopped says nothing against its inputs.
+    if (error.code() != ErrorCode::Cancelled && error.code() != ErrorCode::DeadlineExceeded) throw;
   }
   return std::nullopt;
 }
@@ -55,11 +57,12 @@ Options without_lost(Options options, std::span<const Loss> losses) {
   return options;
 }
 
-bool has_successor(const Runner& runner) {
+bool has_successor(const Runner& runner, const PlacementPolicy& policy) {
   const std::vector<ProviderId>& order = runner.providers.priority();
   if (order.size() == 1 || runner.is_compiled()) return false;
-  // If the last provider has every node, the others have had their turn.
+  // If the last provider has every node, the others have had their turn, unless a policy passed the CPU over.
   const std::string_view last = runner.providers.get(order.back()).name();
+  if (last != "cpu" && !std::holds_alternative<ByPriority>(policy)) return true;
   return std::ranges::any_of(runner.placement,
                              [&](const NodePlacement& node) { return node.provider != last; });
 }
@@ -92,7 +95,7 @@ Stage::Stage(Model& model, const Options& options, Selection selection, Threads 
     : runner(model, options, std::move(selection.providers), threads),
       losses(std::move(selection.losses)),
       info(std::move(model.info)),
-      is_last(!has_successor(runner)) {}
+      is_last(!has_successor(runner, options.placement)) {}
 
 Fallback::Fallback(ModelSource source, const Options& options, Threads threads) : threads_(threads) {
   std::vector<Loss> losses;
@@ -114,7 +117,9 @@ void Fallback::run(const Run& run) {
       return run.attempt(*stage);
     } catch (const ProviderFault& fault) {
       const Loss loss = loss_in_run(*stage, fault);
-      stage = (held = move_on(*stage, fault, run)).get();
+      held = move_on(*stage, fault, run);
+      if (!held) return;
+      stage = held.get();
       if (const std::optional<std::string> reason = run.why_no_retry(stage->runner)) {
         fail(fault.code(), "{}\nThe session goes on without it, but did not try this run again, since {}.",
              loss.event.error, *reason);
@@ -137,19 +142,23 @@ std::shared_ptr<Stage> Fallback::current_stage() const {
 
 std::shared_ptr<Stage> Fallback::move_on(const Stage& failed, const ProviderFault& fault, const Run& run) {
   const std::lock_guard lock(build_mutex_);
+  // A custom kernel may run the session again, from inside the trial.
+  if (std::exchange(is_moving_, true)) throw with_causes(fault, failed.losses);
+  const std::unique_ptr<bool, void (*)(bool*)> moving(&is_moving_, [](bool* flag) { *flag = false; });
   std::shared_ptr<Stage> next = current_stage();
   if (next.get() != &failed) return next;
   std::vector<Loss> losses = failed.losses;
+  bool is_done = false;
   for (std::optional<Loss> loss = loss_in_run(failed, fault); loss;) {
     losses.push_back(*loss);
     next.reset();
     next = rebuild(losses, fault.code());
-    loss = run.why_no_retry(next->runner) ? std::nullopt : loss_in_rehearsal(*next, run);
+    loss = loss_in_trial(*next, run, is_done);
   }
   if (next->is_last) recipe_.reset();
   begin(next);
   warn_of(std::span(losses).subspan(failed.losses.size()));
-  return next;
+  return is_done ? nullptr : next;
 }
 
 std::shared_ptr<Stage> Fallback::rebuild(std::vector<Loss>& losses, ErrorCode code) {

@@ -36,8 +36,8 @@ class Fallback {
   /// One call of a session.
   struct Run {
     FunctionRef<void(Stage&)> attempt;
-    /// The same with no observer, for a stage that is not current yet.
-    FunctionRef<void(Stage&)> rehearse;
+    /// Runs the inputs on a stage that is not current yet. True if that has completed the call.
+    FunctionRef<bool(Stage&)> try_out;
     /// Says why it cannot be tried again on a new runner, if that is so.
     FunctionRef<std::optional<std::string>(const Runner&)> why_no_retry;
   };
@@ -60,14 +60,16 @@ class Fallback {
   };
 
   std::shared_ptr<Stage> current_stage() const;
-  /// Returns the stage after `failed`, which it builds unless another thread has.
+  /// Returns the stage after `failed`, which it builds unless another thread has, or null if trying that
+  /// out has completed the run.
   std::shared_ptr<Stage> move_on(const Stage& failed, const ProviderFault& fault, const Run& run);
   std::shared_ptr<Stage> rebuild(std::vector<Loss>& losses, ErrorCode code);
   void begin(const std::shared_ptr<Stage>& stage);
 
   const Threads threads_;
-  /// Guards `recipe_`. A build calls the user's code, so what only reads the session never waits for this.
-  std::mutex build_mutex_;
+  /// Guards the next two. A build calls the user's code, so what only reads the session never waits for it.
+  std::recursive_mutex build_mutex_;
+  bool is_moving_ = false;
   std::optional<Recipe> recipe_;
   mutable std::mutex mutex_;
   std::shared_ptr<Stage> current_;

@@ -26,7 +26,9 @@ constexpr auto kAdvice = std::to_array<Advice>({
     {"cuda", "Build Ferrule where the CUDA toolkit and cuDNN are installed; see docs/cuda.md.",
      "Install NVIDIA's CUDA libraries and cuDNN; see docs/cuda.md."},
     {"openvino", "Run `pip install openvino`, and build Ferrule again; see docs/openvino.md.",
-     "Run `pip install 'ferrule[openvino]'`; see docs/openvino.md."},
+     "Install Ferrule with its `openvino` extra, or add OpenVINO's libraries to LD_LIBRARY_PATH; "
+     "see docs/openvino.md."},
+    {"webgpu", "No release has that provider so far. Select another.", ""},
     {"ort", "Build Ferrule with ONNX Runtime's headers; see docs/bridge.md.", "Install Ferrule again."},
 });
 

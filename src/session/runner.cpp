@@ -8,6 +8,7 @@
 #include "base/tensor_access.hpp"
 #include "runtime/region_provider.hpp"
 #include "session/load.hpp"
+#include "session/selection.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -96,9 +97,13 @@ Runner::Runner(Model& model, const Options& options, ProviderSet started, Thread
     executor_options_.on_replay_failure = [this](const std::string& cause) { stop_replaying(cause); };
 }
 
-void Runner::call(FunctionRef<void(Caller&)> body) {
+void Runner::call(const RunOptions& options, FunctionRef<void(Caller&)> body) {
   std::unique_lock turn(turn_, std::defer_lock);
-  if (!devices_.empty()) turn.lock();
+  if (!devices_.empty() && (options.cancellation || options.deadline)) {
+    while (!turn.try_lock_for(std::chrono::milliseconds(1))) check_not_stopped(options);
+  } else if (!devices_.empty()) {
+    turn.lock();
+  }
   const auto give_back = [this](Caller* caller) {
     const std::lock_guard lock(mutex_);
     idle_.push_back(caller);
@@ -146,7 +151,7 @@ Caller* Runner::take_caller() {
 void Runner::stop_replaying(const std::string& cause) {
   const std::lock_guard lock(mutex_);
   why_no_graph_ = fmt::format("the capture failed: {}", cause);
-  fmt::print(stderr, "ferrule: warning: running without a CUDA graph, since {}\n", *why_no_graph_);
+  warn("running without a CUDA graph, since " + *why_no_graph_);
 }
 
 }  // namespace ferrule::detail

@@ -38,8 +38,9 @@ class Runner {
   /// Takes the model's graph, and brings its info in line with what inference finds.
   Runner(Model& model, const Options& options, ProviderSet started, Threads threads);
 
-  /// Calls `body` with a caller that no other thread has. On a device, threads take turns.
-  void call(FunctionRef<void(Caller&)> body);
+  /// Calls `body` with a caller that no other thread has. On a device, threads take turns, and one that
+  /// waits can be stopped.
+  void call(const RunOptions& options, FunctionRef<void(Caller&)> body);
 
   /// The devices on which a caller's tensors may be, besides the host.
   std::span<const DeviceId> devices() const { return devices_; }
@@ -64,7 +65,7 @@ class Runner {
   std::vector<DeviceId> devices_;
   ExecutorOptions executor_options_;
   /// Recursive, since a callback may run the session again.
-  std::recursive_mutex turn_;
+  std::recursive_timed_mutex turn_;
   mutable std::mutex mutex_;
   std::optional<std::string> why_no_graph_;
   std::vector<std::unique_ptr<Caller>> callers_;

@@ -80,6 +80,13 @@ std::string causes_of(std::span<const Loss> losses) {
   return lines;
 }
 
+bool is_listed(std::string_view provider, const PlacementPolicy& policy) {
+  const auto* manual = std::get_if<Manual>(&policy);
+  return manual != nullptr && std::ranges::any_of(manual->providers, [&](const auto& entry) {
+           return normalized_name(entry.second) == provider;
+         });
+}
+
 }  // namespace
 
 std::shared_ptr<const Provider> start_provider(const ProviderChoice& choice, const Options& options) {
@@ -102,7 +109,9 @@ Selection start_providers(const Options& options, std::vector<Loss> lost) {
   Selection selection{{}, std::move(lost)};
   for (const ProviderChoice& choice : selected_providers(options)) {
     if (is_lost(choice.name, selection.losses)) continue;
-    const bool is_named = !is_default || std::ranges::count(unasked, choice.name, &ProviderChoice::name) == 0;
+    const bool is_named = !is_default ||
+                          std::ranges::count(unasked, choice.name, &ProviderChoice::name) == 0 ||
+                          is_listed(choice.name, options.placement);
     try {
       if (!is_named && choice.name == "tensorrt") require_tensorrt();
       const std::shared_ptr<const Provider> provider = start_provider(choice, options);
@@ -125,9 +134,14 @@ bool is_lost(std::string_view provider, std::span<const Loss> losses) {
   return std::ranges::any_of(losses, [&](const Loss& loss) { return loss.event.provider == provider; });
 }
 
+void warn(std::string_view message) {
+  // Unlike fmt::print, fputs does not throw if the stream is closed.
+  std::fputs(fmt::format("ferrule: warning: {}\n", message).c_str(), stderr);
+}
+
 void warn_of(std::span<const Loss> losses) {
   for (const Loss& loss : losses) {
-    if (!loss.is_quiet) fmt::print(stderr, "ferrule: warning: {}\n", loss.event.error);
+    if (!loss.is_quiet) warn(loss.event.error);
   }
 }
 

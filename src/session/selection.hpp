@@ -34,5 +34,7 @@ bool is_lost(std::string_view provider, std::span<const Loss> losses);
 
 /// Logs a warning for each that is not quiet.
 void warn_of(std::span<const Loss> losses);
+/// Prints a line on standard error.
+void warn(std::string_view message);
 
 }  // namespace ferrule::detail

@@ -45,17 +45,21 @@ bool any_tensor(const NamedValues& values, FunctionRef<bool(const Tensor&)> hold
   return std::ranges::any_of(values, [&](const NamedValue& entry) { return any_tensor(entry.value, holds); });
 }
 
+bool is_gone(DeviceId device, const Runner& next) {
+  return !device.type.is_host_accessible() && std::ranges::count(next.devices(), device) == 0;
+}
+
+bool is_stranded(const NamedValues& values, const Runner& next) {
+  return any_tensor(values, [&](const Tensor& tensor) { return is_gone(tensor.device(), next); });
+}
+
 std::optional<std::string> why_no_retry(const NamedValues& inputs, const NamedValues& buffers,
                                         const RunOptions& options, const Runner& next) {
   const auto is_overwritten = [&](const Tensor& input) {
     return any_tensor(buffers, [&](const Tensor& buffer) { return overlap(input, buffer); });
   };
   if (any_tensor(inputs, is_overwritten)) return "its outputs overwrite its inputs";
-  const auto is_gone = [&](DeviceId device) {
-    return !device.type.is_host_accessible() && std::ranges::count(next.devices(), device) == 0;
-  };
-  const auto is_stranded = [&](const Tensor& tensor) { return is_gone(tensor.device()); };
-  if (is_gone(options.output_device) || any_tensor(inputs, is_stranded) || any_tensor(buffers, is_stranded))
+  if (is_gone(options.output_device, next) || is_stranded(inputs, next) || is_stranded(buffers, next))
     return "it has tensors on a device that is no longer in use";
   return std::nullopt;
 }
@@ -75,19 +79,24 @@ class SessionState {
   /// Calls `body` with a caller that no other thread has, and again after each fallback.
   void call(const NamedValues& inputs, const NamedValues& buffers, const RunOptions& options, Body body) {
     const auto attempt = [&](Stage& stage) {
-      stage.runner.call([&](Caller& caller) {
+      stage.runner.call(options, [&](Caller& caller) {
         if (profiler.is_recording() || (options.on_step && !stage.is_last))
           return call_observed(stage, caller, options, body);
         body(stage.runner, caller, options);
       });
     };
-    const auto rehearse = [&](Stage& stage) {
-      RunOptions unobserved = options;
-      unobserved.on_step = nullptr;
-      stage.runner.call([&](Caller& caller) { body(stage.runner, caller, unobserved); });
+    const auto refusal = [&](const Runner& next) { return why_no_retry(inputs, buffers, options, next); };
+    const auto try_out = [&](Stage& stage) {
+      // An observer must not hear of a program that may yet be thrown away.
+      const bool is_for_real = !options.on_step && !profiler.is_recording() && !refusal(stage.runner);
+      if (is_for_real) {
+        attempt(stage);
+      } else if (!is_stranded(inputs, stage.runner)) {
+        rehearse(stage.runner, inputs, options);
+      }
+      return is_for_real;
     };
-    fallback.run({attempt, rehearse,
-                  [&](const Runner& next) { return why_no_retry(inputs, buffers, options, next); }});
+    fallback.run({attempt, try_out, refusal});
   }
 
   const Threads threads;
@@ -96,6 +105,17 @@ class SessionState {
   const Signature signature;
 
  private:
+  /// A run that keeps no output and has no observer.
+  void rehearse(Runner& runner, const NamedValues& inputs, const RunOptions& options) const {
+    const RunOptions limits{.cancellation = options.cancellation, .deadline = options.deadline};
+    runner.call(limits, [&](Caller& caller) {
+      signature.bind_inputs(inputs, caller.inputs, runner.devices());
+      caller.normalize_inputs();
+      std::ranges::fill(caller.outputs, nullptr);
+      caller.executor.run(caller.inputs, caller.outputs, limits);
+    });
+  }
+
   /// Feeds the profiler, and keeps an error of the caller's `on_step` from counting against a provider.
   void call_observed(const Stage& stage, Caller& caller, const RunOptions& options, Body body) {
     bool is_in_callback = false;
@@ -186,6 +206,10 @@ Session::Session(std::span<const std::byte> model, const Options& options)
     : state_(detail::load(model, options)) {}
 
 NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) const {
+  if (options.output_device != DeviceId{} && options.output_device.type.is_host_accessible()) {
+    detail::fail(ErrorCode::InvalidArgument, "output_device is {}, but results on the host are on {}",
+                 options.output_device, DeviceId{});
+  }
   const detail::Signature& signature = state_->signature;
   NamedValues results;
   detail::reporting_memory([&] {
@@ -236,7 +260,13 @@ std::string Session::provider() const { return state_->fallback.current()->runne
 std::size_t Session::intra_threads() const { return state_->threads.count(); }
 std::vector<NodePlacement> Session::placement() const { return state_->fallback.current()->runner.placement; }
 std::vector<StepInfo> Session::steps() const { return state_->fallback.current()->runner.steps; }
-CudaGraphStatus Session::cuda_graph() const { return state_->fallback.current()->runner.cuda_graph(); }
+
+CudaGraphStatus Session::cuda_graph() const {
+  CudaGraphStatus status = state_->fallback.current()->runner.cuda_graph();
+  if (status.in_use && state_->profiler.is_recording())
+    status = {.in_use = false, .reason = "a profile times each step, until end_profiling"};
+  return status;
+}
 
 std::vector<FallbackEvent> Session::fallback_events() const {
   const std::shared_ptr<const detail::Stage> stage = state_->fallback.current();

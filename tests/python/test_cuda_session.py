@@ -316,3 +316,62 @@ def test_an_operator_that_expands_to_itself_is_declined_once(double):
     data = model("g (int64[3] i, int64 n, float[2] v) => (float[3,?] y) { y = OneHot(i, n, v) }")
     with pytest.raises(ferrule.Error, match="OneHot is not implemented"):
         ferrule.Session(data, providers=CUDA)
+
+
+@pytest.mark.parametrize("policy", [ferrule.BySize(0), ferrule.Manual({"MatMul": "cuda", "Softmax": "cuda"})])
+def test_a_cpu_that_the_policy_passed_over_takes_over(double, policy):
+    session = ferrule.Session(LAYER, providers=ferrule.Auto(["cpu", "cuda"]), placement=policy)
+    double.fail_at("launch")
+    check_layer(session)
+    assert [event.provider for event in session.fallback_events] == ["cuda"]
+
+
+def test_a_request_that_no_provider_can_serve_moves_nothing(double):
+    session = ferrule.Session(
+        model("g (float[1] x, int64[1] n) => (float[?] y) { y = Expand(x, n) }"), providers=AUTO
+    )
+    with pytest.raises(ferrule.Error):
+        session.run({"x": random(1), "n": np.array([2**50])})
+    assert (session.provider, session.fallback_events) == ("cuda", [])
+
+
+def test_a_fallback_runs_the_model_once(double):
+    data = model(
+        "g (float[4] x) => (float[4] y) { a = Relu(x)  r = RandomUniformLike<seed=1.0>(a)  y = Add(a, r) }"
+    )
+    session = ferrule.Session(data, providers=AUTO)
+    double.fail_at("launch")
+    assert_matches(session.run({"x": random(4)}), ferrule.Session(data, providers=CPU).run({"x": random(4)}))
+    assert session.provider == "cpu"
+
+
+def test_the_default_of_an_input_goes_up_once(double):
+    session = ferrule.Session(
+        model(
+            "g (float[2,8] x, float[8,8] w) => (float[2,8] y) { p = MatMul(x, w)  y = Softmax(p) }",
+            {"w": WEIGHTS},
+        ),
+        providers=CUDA,
+    )
+    assert double.during(lambda: check_layer(session), "upload") == (1,)
+    assert_same(session.run({"x": X, "w": 0 * WEIGHTS})["y"], np.full((2, 8), 1 / 8, np.float32))
+    check_layer(session)
+
+
+def test_no_graph_is_claimed_while_a_profile_records(double, tmp_path):
+    session = ferrule.Session(LAYER, providers=CUDA, profiling=tmp_path / "trace", **FIXED)
+    assert "profile" in session.cuda_graph.reason
+    session.end_profiling()
+    assert session.cuda_graph.in_use
+
+
+def test_a_deadline_ends_the_wait_for_a_turn(double):
+    session = ferrule.Session(LAYER, providers=CUDA)
+    codes = set()
+
+    def queue_behind(_event):
+        with ThreadPoolExecutor(1) as pool:
+            codes.add(pool.submit(session.run, {"x": X}, timeout=0.01).exception().code)
+
+    session.run({"x": X}, on_step=queue_behind)
+    assert codes == {"deadline_exceeded"}

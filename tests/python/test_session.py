@@ -231,3 +231,17 @@ print("ml_dtypes" in sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert (result.stdout, result.stderr) == ("False\n", "")
+
+
+def test_losing_a_provider_that_manual_lists_is_warned_of(capfd):
+    ferrule.Session(
+        model("g (float[2] x) => (float[2] y) { y = Relu(x) }"), placement=ferrule.Manual({"Relu": "cuda"})
+    )
+    assert capfd.readouterr().err.count("warning: the CUDA provider cannot start") == 1
+
+
+@pytest.mark.parametrize("device", ["mlx", "cpu:3"])
+def test_outputs_cannot_go_to_another_host(device):
+    session = ferrule.Session(model("g (float[2] x) => (float[2] y) { y = Relu(x) }"))
+    with pytest.raises(ferrule.Error, match="output_device"):
+        session.run({"x": np.zeros(2, np.float32)}, output_device=device)
