@@ -110,7 +110,8 @@ bool assign_custom_operators(nb::handle value, SessionOptions& options) {
 }
 
 constexpr Keyword<SessionOptions> kKeywords[] = {
-    {"providers", "ferrule.Require('name') or ferrule.Auto(['name', ...])",
+    {"providers",
+     "ferrule.Require('name') or ferrule.Auto(['name', ...]), with options apart, as in cuda={...}",
      assign_converted<&Options::providers, to_selection>},
     {"intra_threads", kCount, assign_member<&Options::intra_threads>},
     {"dimension_overrides", "a dict of names to integers", assign_member<&Options::dimension_overrides>},

@@ -10,6 +10,7 @@
 #include "ferrule/text.hpp"
 #include "files.hpp"
 #include "refuse.hpp"
+#include "terminal.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -119,8 +120,8 @@ NamedValues gather_inputs(const InputRequest& request, const ModelInfo& info) {
     }
   }
   if (!maker.taken_as_one().empty()) {
-    fmt::print(stderr, "note: took {} as 1. Set a named dimension with --dimension-overrides NAME=SIZE.\n",
-               printable(fmt::to_string(fmt::join(maker.taken_as_one(), ", "))));
+    print_note(fmt::format("took {} as 1. Set a named dimension with --dimension-overrides NAME=SIZE.",
+                           fmt::join(maker.taken_as_one(), ", ")));
   }
   return values;
 }

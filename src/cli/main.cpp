@@ -133,9 +133,11 @@ void add_loading_options(CLI::App& command, Options& options) {
   command.option_defaults()->group("Session");
   add_number(command, "--intra-threads", options.intra_threads, 0,
              "Threads inside an operator; the default, 0, uses every available core");
-  command.add_flag("--parallel-execution", options.parallel_execution, "Let independent nodes run at once");
+  CLI::Option* parallel = command.add_flag("--parallel-execution", options.parallel_execution,
+                                           "Let independent nodes run at once");
   add_number(command, "--inter-threads", options.inter_threads, 0,
-             "Threads across operators, with --parallel-execution; 1 by default");
+             "Threads across operators, with --parallel-execution; 1 by default")
+      ->needs(parallel);
   add_repeated(
       command, "--dimension-overrides", "NAME=SIZE,",
       [&](const std::string& word) { add_dimension_override(word, options); }, "Fix named dimensions")

@@ -57,7 +57,7 @@ void add_provider_option(std::string_view word, Options& options) {
   const auto [name, value] = cut(word, '=');
   const auto [provider, key] = cut(name, '.');
   if (name == word || provider.empty() || key.empty()) refuse("expected PROVIDER.KEY=VALUE, not '{}'", word);
-  options.provider_options[provider][key] = value;
+  if (!options.provider_options[provider].emplace(key, value).second) refuse("'{}' is given twice", name);
 }
 
 void ProviderWords::require(std::string name) {

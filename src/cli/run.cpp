@@ -130,8 +130,8 @@ void note_providers(const Session& session, const ProviderSelection& selection) 
   const auto* automatic = std::get_if<Auto>(&selection);
   const std::string lost = automatic != nullptr && !automatic->is_default ? describe_losses(session) : "";
   flush_output();
-  fmt::print(stderr, "note: ran on {}{}{}.\n", printable(describe_providers(session)),
-             lost.empty() ? "" : ", without ", printable(lost));
+  print_note(
+      fmt::format("ran on {}{}{}.", describe_providers(session), lost.empty() ? "" : ", without ", lost));
 }
 
 }  // namespace

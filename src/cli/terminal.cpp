@@ -100,6 +100,10 @@ void flush_output() {
   if (std::fflush(stdout) != 0) throw Error(ErrorCode::Io, "cannot write to standard output");
 }
 
+void print_note(std::string_view text) {
+  std::fputs(fmt::format("note: {}\n", printable(text)).c_str(), stderr);
+}
+
 void print_error(std::string_view code, std::string_view message, bool json) {
   std::string text = "error: ";
   for (const char c : message) text += c == '\n' ? std::string_view("\n       ") : std::string_view(&c, 1);

@@ -48,6 +48,9 @@ void print_json(const Json& document);
 /// Throws if standard output cannot take what was printed.
 void flush_output();
 
+/// A remark on standard error. It is no failure if that is closed.
+void print_note(std::string_view text);
+
 /// Says what went wrong on standard error, and with `json` on standard output too.
 void print_error(std::string_view code, std::string_view message, bool json);
 

@@ -111,7 +111,7 @@ void locate(Target& target, const NamedProvider* named) {
   if (!plugin) {
     fail(ErrorCode::NotFound, "ONNX Runtime {} at {} has no {}, only {}.{}", loaded.version,
          quote(loaded.path), quote(target.provider), fmt::join(built_in, ", "),
-         named == nullptr ? " Add a plugin with load_plugin." : "");
+         named == nullptr ? " Add a plugin with load_plugin, or --plugin." : "");
   }
   target.provider = plugin->name;
   target.plugin_device = choose_device(*plugin, target.device);
