@@ -21,7 +21,7 @@ void check(cublasStatus_t status, std::string_view call) {
 
 template <typename T>
 void set(cublasLtMatmulDesc_t descriptor, cublasLtMatmulDescAttributes_t name, T value) {
-  check(cublasLtMatmulDescSetAttribute(descriptor, name, &value, sizeof(T)),
+  check(cublasLtMatmulDescSetAttribute(descriptor, name, static_cast<const void*>(&value), sizeof(T)),
         "cublasLtMatmulDescSetAttribute");
 }
 template <typename T>

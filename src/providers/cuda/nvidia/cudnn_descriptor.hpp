@@ -22,7 +22,7 @@ class Descriptor {
 
   template <typename T>
   Descriptor& set(Name name, cudnnBackendAttributeType_t type, const T& value) {
-    return set(name, type, 1, &value);
+    return set(name, type, 1, static_cast<const void*>(&value));
   }
   Descriptor& set(Name name, cudnnBackendAttributeType_t type, std::int64_t count, const void* values);
   Descriptor& set(Name name, const std::vector<std::int64_t>& values);

@@ -47,7 +47,7 @@ FERRULE_PORTABLE C load_any(const void* base, Element type, Index offset) {
   C value{};
   with_elements(base, type, [&](auto* elements) {
     if constexpr (std::is_integral_v<std::remove_pointer_t<decltype(elements)>>) {
-      value = static_cast<C>(elements[offset]);
+      value = static_cast<C>(elements[offset]);  // NOLINT(bugprone-signed-char-misuse): int8 is a number
     } else {
       value = static_cast<C>(widened(elements[offset]));
     }
