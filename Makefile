@@ -79,14 +79,16 @@ check-random: build
 # with the sanitizers, so their libraries are loaded first and leaks are left to the C++ tests.
 SANITIZED := build/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+# Debian's TBB, which OpenCV would load first, cannot be told to load its plugins in a way that the sanitizers allow.
+TBB = $(wildcard $(CURDIR)/.venv/lib/*/site-packages/openvino/libs/libtbb.so.12)
 check-sanitizers: setup
 	@scripts/install-packages $(CODEC_PACKAGES)
 	@scripts/install-ort-headers
 	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 	cmake --build $(SANITIZED) -j $(JOBS)
 	$(NO_GPU) ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
-	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so) $(TBB)" \
+	  TBB_ENABLE_SANITIZERS=1 ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
 	  $(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware' --capture=sys
 
 check-threads: setup

@@ -331,8 +331,11 @@ def test_bench():
     latencies = [measured["latency_seconds"][name] for name in ("min", "p50", "p90", "p99", "max")]
     assert (measured["runs"], latencies) == (20, sorted(latencies))
     assert min(latencies[0], measured["load_seconds"], measured["first_run_seconds"]) > 0
-    # AddressSanitizer's own memory counts too.
-    assert 2**20 < measured["peak_memory_bytes"] < 2**26 + (2**26 if "ASAN_OPTIONS" in os.environ else 0)
+    # AddressSanitizer's own memory counts too, and grows with the library. There only a difference tells.
+    assert measured["peak_memory_bytes"] > 2**20
+    assert measured["peak_memory_bytes"] < 2**26 or "ASAN_OPTIONS" in os.environ
+    larger = report(f"bench m.onnx --runs 1 --dimension-overrides n={2**19}")
+    assert 2**23 < larger["peak_memory_bytes"] - measured["peak_memory_bytes"] < 2**26
     (product,) = measured["operators"]
     assert (product["calls"], product["share"], product["flops"]) == (1, 1, 2 * 8 * 3 * 5)
     assert product["gflops_per_second"] == pytest.approx(product["flops"] / product["seconds"] / 1e9)
