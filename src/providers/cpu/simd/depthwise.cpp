@@ -28,7 +28,7 @@ HWY_INLINE void add_known_taps(Sums<kPixels>& sums, const DepthwiseRow& row, con
     const Vector x = load(input + (first + i) * row.channels);
     FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
       const int64_t tap = i - pixel * kStride;
-      if (tap >= 0 && tap < kWidth) sums[pixel] = hn::MulAdd(x, taps[tap], sums[pixel]);
+      if (tap >= 0 && tap < kWidth) add_product(sums[pixel], x, taps[tap]);
     }
   }
 }

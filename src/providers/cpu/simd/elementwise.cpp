@@ -20,7 +20,7 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
   if constexpr (kOp == UnaryOp::HardSigmoid) return ramp(alpha, beta);
   if constexpr (kOp == UnaryOp::HardSwish) return hn::Mul(x, ramp(splat(1.0F / 6), splat(0.5F)));
   if constexpr (kOp == UnaryOp::Sigmoid) return sigmoid(x);
-  if constexpr (kOp == UnaryOp::Swish) return hn::Mul(x, sigmoid(hn::Mul(x, alpha)));
+  if constexpr (kOp == UnaryOp::Swish) return swish(x, alpha);
   if constexpr (kOp == UnaryOp::Gelu) return gelu(x);
   if constexpr (kOp == UnaryOp::GeluTanh) return gelu_tanh(x);
   if constexpr (kOp == UnaryOp::Tanh) return tanh(x);

@@ -51,8 +51,7 @@ HWY_INLINE void add_products(Sums<kRows, kVectors>& sums, const std::array<const
   FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
   FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) {
     const Vector element = splat(a[r][k]);
-    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) sums[r][v] =
-        hn::MulAdd(element, weights[v], sums[r][v]);
+    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) add_product(sums[r][v], element, weights[v]);
   }
 }
 

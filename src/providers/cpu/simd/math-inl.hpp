@@ -29,12 +29,12 @@ HWY_INLINE Vector polynomial(Vector x, float first, Rest... rest) {
 // Adding this rounds to an integer n, and leaves n + 127, the exponent field of 2^n, in the lowest bits.
 inline constexpr float kRounder = 0x1.8p23F + 127;
 
-/// 2^n from `n + kRounder`, for n from -126 to 127; 0 for -127.
+/// 2^n from `n + kRounder`, for n from -126 to 127; 0 for -127, and infinity for 128.
 HWY_INLINE Vector power_of_two(Vector rounded) {
   return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
 }
 
-/// 2^x for x up to 127, and 0 below -126.5. On [-1/2, 1/2] the fit's relative error is 1e-7.
+/// 2^x for x up to 128, and 0 below -126.5. On [-1/2, 1/2] the fit's relative error is 1e-7.
 HWY_INLINE Vector exp2(Vector x) {
   x = at_least(x, splat(-127));
   const Vector rounded = hn::Add(x, splat(kRounder));
@@ -63,9 +63,14 @@ HWY_INLINE Vector exp(Vector x) {
   return hn::Mul(hn::Mul(mantissa, power_of_two(half)), power_of_two(rest));
 }
 
-HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = exp2(hn::Mul(hn::Abs(x), splat(-kLog2E)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, zero()), small, splat(1)), hn::Add(small, splat(1)));
+/// 1 + 2^x, which is infinite from 127.5 on. A sigmoid, or a product with one, is one division by it.
+HWY_INLINE Vector one_plus_exp2(Vector x) { return hn::Add(exp2(at_most(x, splat(128))), splat(1)); }
+
+HWY_INLINE Vector sigmoid(Vector x) { return hn::Div(splat(1), one_plus_exp2(hn::Mul(x, splat(-kLog2E)))); }
+
+/// x * sigmoid(alpha * x).
+HWY_INLINE Vector swish(Vector x, Vector alpha) {
+  return hn::Div(x, one_plus_exp2(hn::Mul(x, hn::Mul(alpha, splat(-kLog2E)))));
 }
 
 HWY_INLINE Vector tanh(Vector x) {
@@ -101,7 +106,7 @@ HWY_INLINE Vector gelu(Vector x) {
 /// The tanh form, by (1 + tanh(u)) / 2 = sigmoid(2u).
 HWY_INLINE Vector gelu_tanh(Vector x) {
   constexpr float kScale = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-  return hn::Mul(x, sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), kScale, kScale * 0.044715F))));
+  return swish(x, polynomial(hn::Mul(x, x), kScale, kScale * 0.044715F));
 }
 
 }  // namespace ferrule::detail::cpu::HWY_NAMESPACE

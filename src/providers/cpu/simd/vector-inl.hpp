@@ -43,6 +43,16 @@ HWY_INLINE void store(Vector vector, float* to) { hn::StoreU(vector, kTag, to); 
 HWY_INLINE float sum_of_lanes(Vector vector) { return hn::GetLane(hn::SumOfLanes(kTag, vector)); }
 HWY_INLINE float max_of_lanes(Vector vector) { return hn::GetLane(hn::MaxOfLanes(kTag, vector)); }
 
+/// sum += a * b, for an inner loop whose sums nearly fill the registers.
+HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  // Given the choice, GCC overwrites a factor instead, and then spills one of the sums. That costs a tenth.
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 /// Access to a whole vector.
 struct Whole {
   static HWY_INLINE Vector load(const float* from) { return hn::LoadU(kTag, from); }
