@@ -134,6 +134,11 @@ std::shared_ptr<const Pass> pack_attention() {
     const Heads heads = find_heads(m, 3).value();
     return build_packed(m, heads, heads.views[0].source);
   });
+  return rules;
+}
+
+std::shared_ptr<const Pass> merge_attention_projections() {
+  auto rules = std::make_shared<RewritePass>("merge_attention_projections");
   rules->add(fused_op("FusedAttention"), has_sibling_projections, merge_projections);
   return rules;
 }

@@ -9,10 +9,20 @@ const PassList& simplification_passes() {
 }
 
 const PassList& fusion_passes() {
-  static const PassList kPasses = {gather_before_widening(),      widen_weights(),     fuse_activations(),
-                                   fuse_normalizations(),         fuse_attention(),    use_channels_last(),
-                                   merge_common_subexpressions(), simplify_movement(), fuse_epilogues(),
-                                   transposes_to_views(),         remove_dead_nodes()};
+  static const PassList kPasses = {gather_before_widening(),
+                                   widen_weights(),
+                                   fuse_activations(),
+                                   fuse_normalizations(),
+                                   fuse_attention(),
+                                   use_channels_last(),
+                                   merge_common_subexpressions(),
+                                   simplify_movement(),
+                                   fuse_epilogues(),
+                                   transposes_to_views(),
+                                   pack_attention(),
+                                   lift_views_over_linear(),
+                                   fuse_epilogues(),
+                                   remove_dead_nodes()};
   return kPasses;
 }
 

@@ -38,9 +38,11 @@ std::shared_ptr<const Pass> fuse_epilogues();
 
 // These follow `fusion_passes`, for a provider to which each step is dear.
 
-/// Makes PackedAttention of an attention whose operands come from one projection, or from three that can be
-/// one.
+/// Makes PackedAttention of an attention whose operands are the thirds of one projection.
 std::shared_ptr<const Pass> pack_attention();
+/// The same for three projections of one input, which become one. It copies their weights, and saves only
+/// launches.
+std::shared_ptr<const Pass> merge_attention_projections();
 /// Moves a reshape of a Linear's rows in front of it, so that it no longer hides a residual behind it.
 std::shared_ptr<const Pass> lift_views_over_linear();
 

@@ -99,11 +99,10 @@ def test_attention_is_packed_only_from_thirds_in_order(gpu, change):
     batch, sequence = (1, 0) if change == "sequence first" else (0, 1)
     q, v = (n.op("Transpose", part, perm=[batch, 2, sequence, 3]) for part in (q, v))
     y = n.attend(q, n.op("Transpose", k, perm=[batch, 2, 3, sequence]), v, 32)
-    session = check_on_cuda(
-        n.finish(n.op("Add", y, v) if change == "a second reader" else y), {"x": random(2, 7, 16)}
-    )
-    is_packed = "PackedAttention" in [step.op_type for step in session.steps]
-    assert is_packed == (change in ("none", "sequence first", "a second reader"))
+    data = n.finish(n.op("Add", y, v) if change == "a second reader" else y)
+    for session in (check_on_cuda(data, {"x": random(2, 7, 16)}), ferrule.Session(data, providers=CPU)):
+        is_packed = "PackedAttention" in [step.op_type for step in session.steps]
+        assert is_packed == (change in ("none", "sequence first", "a second reader"))
 
 
 def test_one_session_serves_changing_shapes(gpu):

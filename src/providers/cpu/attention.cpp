@@ -24,11 +24,14 @@ struct Matrices {
   int64_t columns = 1;
   int64_t row_stride = 0;
   int64_t column_stride = 0;
+  int64_t start = 0;
 
   Matrices() = default;
-  Matrices(const Shape& stored, const Ints& perm) {
+  Matrices(const Shape& stored, const Ints& perm)
+      : Matrices(stored, broadcast_strides(stored, stored), perm) {}
+  Matrices(const Shape& stored, const Strides& strides, const Ints& perm) {
     const Shape shape = permuted(stored, perm);
-    batch = permuted(broadcast_strides(stored, stored), perm);
+    batch = permuted(strides, perm);
     rows = shape[shape.rank() - 2];
     columns = shape.back();
     row_stride = batch[shape.rank() - 2];
@@ -74,9 +77,9 @@ class AttentionKernel final : public Kernel {
     const std::size_t rank = params_.output_perm.size();
     const Ints from_output = inverse_permutation(params_.output_perm);
     Plan plan;
-    plan.q = {context.input(0).shape(), params_.input_perms[0]};
-    plan.k = {context.input(1).shape(), params_.input_perms[1]};
-    plan.v = {context.input(2).shape(), params_.input_perms[2]};
+    plan.q = operand(context, 0);
+    plan.k = operand(context, 1);
+    plan.v = operand(context, 2);
     plan.output = {context.output().shape(), from_output};
     if (context.has_input(kMaskInput)) {
       const Dims mask = broadcast_dims(Dims(rank, 1), to_dims(context.input(kMaskInput).shape()));
@@ -105,8 +108,8 @@ class AttentionKernel final : public Kernel {
       float* scratch = context.scratch<float>(plan.scratch) + static_cast<int64_t>(thread) * plan.thread_size;
       // A thread's tasks are mostly neighbours, so it packs each head about once.
       if (packed[thread] != PackedOffsets{offsets[1], offsets[2]}) {
-        pack_head(plan, context.input(1).data<float>() + offsets[1],
-                  context.input(2).data<float>() + offsets[2], scratch);
+        pack_head(plan, context.input(1).data<float>() + plan.k.start + offsets[1],
+                  context.input(2).data<float>() + plan.v.start + offsets[2], scratch);
         packed[thread] = {offsets[1], offsets[2]};
       }
       const int64_t block = task % plan.query_blocks;
@@ -122,6 +125,19 @@ class AttentionKernel final : public Kernel {
   }
 
  private:
+  Matrices operand(const KernelContext& context, std::size_t input) const {
+    const Shape& shape = context.input(input).shape();
+    const int64_t heads = params_.packed_heads;
+    if (heads == 0) return {shape, params_.input_perms[input]};
+    const int64_t depth = shape[2] / (3 * heads);
+    Strides strides = broadcast_strides(shape, shape);
+    strides[2] = heads > 1 ? depth : 0;
+    strides[3] = 1;
+    Matrices third({shape[0], shape[1], heads, depth}, strides, params_.input_perms[input]);
+    third.start = static_cast<int64_t>(input) * heads * depth;
+    return third;
+  }
+
   void lay_out_scratch(KernelContext& context, Plan& plan) const {
     constexpr int64_t kLine = kAlignment / sizeof(float);
     const int64_t keys = plan.v.rows;
@@ -207,9 +223,11 @@ class AttentionKernel final : public Kernel {
 }  // namespace
 
 void add_attention_kernels(KernelRegistry& registry, const Microkernels& simd) {
-  registry.add("FusedAttention", kFerruleDomain, 1,
-               {[&simd](KernelSetup& setup) { return std::make_unique<AttentionKernel>(setup, simd); },
-                input_types({DataType::Float32})});
+  const KernelEntry entry{
+      [&simd](KernelSetup& setup) { return std::make_unique<AttentionKernel>(setup, simd); },
+      input_types({DataType::Float32})};
+  registry.add("FusedAttention", kFerruleDomain, 1, entry);
+  registry.add("PackedAttention", kFerruleDomain, 1, entry);
 }
 
 }  // namespace ferrule::detail::cpu

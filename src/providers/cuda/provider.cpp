@@ -49,8 +49,8 @@ class CudaProvider final : public Provider {
 
   // At batch 1 a launch costs as much as most kernels' work, so the later passes only save launches.
   void optimize(Graph& graph, const PassContext& context) const override {
-    static const PassList kFewerLaunches = {pack_attention(), lift_views_over_linear(), fuse_epilogues(),
-                                            fuse_chains(), remove_dead_nodes()};
+    static const PassList kFewerLaunches = {merge_attention_projections(), fuse_chains(),
+                                            remove_dead_nodes()};
     run_passes(graph, fusion_passes(), context);
     run_passes(graph, kFewerLaunches, context);
   }
