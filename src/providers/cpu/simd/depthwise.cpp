@@ -18,17 +18,19 @@ HWY_INLINE bool is_inside(int64_t position, int64_t size) {
 }
 
 /// One row of taps of a known width and stride. Each input is loaded once, for all the pixels that use it.
-template <int64_t kPixels, int64_t kWidth, int64_t kStride>
+/// Only `kMargin` inputs at each end can lie in the padding.
+template <int64_t kPixels, int64_t kWidth, int64_t kStride, int64_t kMargin>
 HWY_INLINE void add_known_taps(Sums<kPixels>& sums, const DepthwiseRow& row, const float* input,
                                const float* weights, int64_t first) {
+  constexpr int64_t kInputs = (kPixels - 1) * kStride + kWidth;
   std::array<Vector, kWidth> taps;
   FERRULE_UNROLL for (int64_t tap = 0; tap < kWidth; ++tap) taps[tap] = load(weights + tap * row.channels);
-  FERRULE_UNROLL for (int64_t i = 0; i < (kPixels - 1) * kStride + kWidth; ++i) {
-    if (HWY_UNLIKELY(!is_inside(first + i, row.input_width))) continue;
+  FERRULE_UNROLL for (int64_t i = 0; i < kInputs; ++i) {
+    if ((i < kMargin || i >= kInputs - kMargin) && !is_inside(first + i, row.input_width)) continue;
     const Vector x = load(input + (first + i) * row.channels);
     FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
       const int64_t tap = i - pixel * kStride;
-      if (tap >= 0 && tap < kWidth) add_product(sums[pixel], x, taps[tap]);
+      if (tap >= 0 && tap < kWidth) sums[pixel] = hn::MulAdd(x, taps[tap], sums[pixel]);
     }
   }
 }
@@ -46,8 +48,8 @@ HWY_INLINE void add_any_taps(Sums<kPixels>& sums, const DepthwiseRow& row, const
   }
 }
 
-/// One vector of channels of up to `kPixels` neighbouring pixels. A width of 0 stands for any geometry.
-template <int64_t kPixels, int64_t kWidth, int64_t kStride, typename Access>
+/// One vector of channels of `kPixels` neighbouring pixels. A width of 0 stands for any geometry.
+template <int64_t kPixels, int64_t kWidth, int64_t kStride, int64_t kMargin, typename Access>
 HWY_INLINE void convolve_vector(const DepthwiseRow& row, const SplitEpilogue& epilogue, int64_t first_pixel,
                                 int64_t channel, Access access) {
   Sums<kPixels> sums;
@@ -61,41 +63,57 @@ HWY_INLINE void convolve_vector(const DepthwiseRow& row, const SplitEpilogue& ep
     if constexpr (kWidth == 0) {
       add_any_taps<kPixels>(sums, row, input, weights, first, access);
     } else {
-      add_known_taps<kPixels, kWidth, kStride>(sums, row, input, weights, first);
+      add_known_taps<kPixels, kWidth, kStride, kMargin>(sums, row, input, weights, first);
     }
   }
-  FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
-    if (first_pixel + pixel >= row.output_width) break;
-    const int64_t offset = (first_pixel + pixel) * row.channels + channel;
-    access.store(epilogue.in_registers(sums[pixel], offset, access), row.y + offset);
+  const int64_t offset = first_pixel * row.channels + channel;
+  if (epilogue.residual != nullptr) {
+    FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) sums[pixel] =
+        hn::Add(sums[pixel], access.load(epilogue.residual + offset + pixel * row.channels));
   }
+  FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel)
+      access.store(epilogue.clamped(sums[pixel]), row.y + offset + pixel * row.channels);
 }
 
-template <int64_t kPixels, int64_t kWidth, int64_t kStride>
-HWY_NOINLINE void convolve_pixels(const DepthwiseRow& arguments, int64_t first_pixel) {
+/// The row has at least `kPixels` pixels. Its last block, and the last vector of a known geometry, overlap
+/// the one before, and compute some elements again.
+template <int64_t kPixels, int64_t kWidth, int64_t kStride, int64_t kMargin>
+HWY_NOINLINE void convolve_blocks(const DepthwiseRow& arguments) {
   const DepthwiseRow row = arguments;
   const SplitEpilogue epilogue(row.epilogue);
-  if constexpr (kWidth == 0) {
-    for_each_vector(row.channels, [&](int64_t channel, auto access) HWY_ATTR {
-      convolve_vector<kPixels, 0, 0>(row, epilogue, first_pixel, channel, access);
-    });
-  } else {
-    // The last vector overlaps the one before it, and computes some channels again.
-    for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
-      convolve_vector<kPixels, kWidth, kStride>(row, epilogue, first_pixel,
-                                                std::min(channel, row.channels - kLanes), Whole{});
+  for (int64_t next = 0; next < row.output_width; next += kPixels) {
+    const int64_t pixel = std::min(next, row.output_width - kPixels);
+    if constexpr (kWidth == 0) {
+      for_each_vector(row.channels, [&](int64_t channel, auto access) HWY_ATTR {
+        convolve_vector<kPixels, 0, 0, 0>(row, epilogue, pixel, channel, access);
+      });
+    } else {
+      for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
+        convolve_vector<kPixels, kWidth, kStride, kMargin>(row, epilogue, pixel,
+                                                           std::min(channel, row.channels - kLanes), Whole{});
+      }
     }
   }
-  const int64_t pixels = std::min(kPixels, row.output_width - first_pixel);
-  epilogue.after_store(row.y, first_pixel * row.channels, 0, 1, pixels * row.channels);
+  epilogue.after_store(row.y, 0, 0, 1, row.output_width * row.channels);
 }
 
 template <int64_t kWidth, int64_t kStride>
 void convolve_row(const DepthwiseRow& row) {
-  // Eight independent sums keep both multipliers busy, and leave registers for seven taps.
-  int64_t pixel = 0;
-  for (; pixel + 4 < row.output_width; pixel += 8) convolve_pixels<8, kWidth, kStride>(row, pixel);
-  if (pixel < row.output_width) convolve_pixels<4, kWidth, kStride>(row, pixel);
+  // Eight independent sums keep both multipliers busy, and leave registers for seven taps. Seven are taken
+  // where they make as few blocks.
+  constexpr int64_t kHalf = kWidth / 2;
+  constexpr int64_t kAll = 32;
+  const int64_t width = row.output_width;
+  const int64_t overhang = (width - 1) * row.stride + kWidth - row.pad - row.input_width;
+  if (width < 4) return convolve_blocks<1, kWidth, kStride, kAll>(row);
+  if (width < 7) return convolve_blocks<4, kWidth, kStride, kAll>(row);
+  if constexpr (kWidth > 0) {
+    if (std::max(row.pad, overhang) <= kHalf) {
+      return (width + 6) / 7 == (width + 7) / 8 ? convolve_blocks<7, kWidth, kStride, kHalf>(row)
+                                                : convolve_blocks<8, kWidth, kStride, kHalf>(row);
+    }
+  }
+  convolve_blocks<7, kWidth, kStride, kAll>(row);
 }
 
 void depthwise_row(const DepthwiseRow& row) {

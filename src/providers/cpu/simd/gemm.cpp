@@ -31,21 +31,14 @@ struct Prefetcher {
   }
 };
 
-/// Where a tile's sums start and go.
-struct TileTarget {
-  /// Null for zeros. Its stride is 0 for a bias.
-  const float* start;
-  int64_t start_stride;
-  float* c;
-  int64_t offset;
-  int64_t stride;
-};
-
 template <int64_t kRows, int64_t kVectors>
 using Sums = std::array<std::array<Vector, kVectors>, kRows>;
 
+template <int64_t kRows>
+using RowPointers = std::array<const float*, kRows>;
+
 template <int64_t kRows, int64_t kVectors>
-HWY_INLINE void add_products(Sums<kRows, kVectors>& sums, const std::array<const float*, kRows>& a, int64_t k,
+HWY_INLINE void add_products(Sums<kRows, kVectors>& sums, const RowPointers<kRows>& a, int64_t k,
                              const float* b) {
   std::array<Vector, kVectors> weights;
   FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
@@ -56,51 +49,94 @@ HWY_INLINE void add_products(Sums<kRows, kVectors>& sums, const std::array<const
 }
 
 template <int64_t kRows, int64_t kVectors>
-HWY_NOINLINE void multiply_tile(const GemmPanel& panel, int64_t row, const TileTarget& target,
-                                const SplitEpilogue& epilogue, Prefetcher& shared_prefetcher) {
-  Sums<kRows, kVectors> sums;
-  FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) {
-    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
-      sums[r][v] =
-          target.start != nullptr ? load(target.start + r * target.start_stride + v * kLanes) : zero();
-    }
-  }
-
-  Prefetcher prefetcher = shared_prefetcher;
+HWY_INLINE void add_rows(Sums<kRows, kVectors>& sums, const GemmPanel& panel, int64_t row,
+                         Prefetcher& prefetcher) {
   const RowSource& source = panel.a;
-  const int64_t depth = panel.depth;
   const float* b = panel.b;
   for (int64_t tap = 0; tap < source.taps; ++tap) {
-    std::array<const float*, kRows> a;
-    FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) {
-      a[r] = source.offset + (source.table != nullptr ? source.table[tap * source.stride + row + r]
-                                                      : source.data + (row + r) * source.stride);
+    RowPointers<kRows> a;
+    if (source.table != nullptr) {
+      const float* const* entries = source.table + tap * source.stride + row;
+      FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) a[r] = entries[r] + source.offset;
+    } else {
+      a[0] = source.data + row * source.stride + source.offset;
+      FERRULE_UNROLL for (int64_t r = 1; r < kRows; ++r) a[r] = a[r - 1] + source.stride;
     }
     int64_t k = 0;
-    for (; k + kUnroll <= depth; k += kUnroll, b += kUnroll * kPanelWidth) {
+    for (; k + kUnroll <= panel.depth; k += kUnroll, b += kUnroll * kPanelWidth) {
       prefetcher.advance();
       FERRULE_UNROLL for (int64_t u = 0; u < kUnroll; ++u)
           add_products<kRows, kVectors>(sums, a, k + u, b + u * kPanelWidth);
     }
-    for (; k < depth; ++k, b += kPanelWidth) add_products<kRows, kVectors>(sums, a, k, b);
-  }
-  shared_prefetcher = prefetcher;
-
-  const SplitEpilogue finish = epilogue;
-  const TileTarget to = target;
-  FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) {
-    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
-      const int64_t offset = to.offset + r * to.stride + v * kLanes;
-      store(finish.in_registers(sums[r][v], offset, Whole{}), to.c + offset);
-    }
+    for (; k < panel.depth; ++k, b += kPanelWidth) add_products<kRows, kVectors>(sums, a, k, b);
   }
 }
 
-using TileFunction = decltype(&multiply_tile<1, 1>);
+/// Calls `body(sum, address)` for each sum of a tile whose rows are `stride` apart.
+template <int64_t kRows, int64_t kVectors, typename Float, typename Body>
+HWY_INLINE void for_each_sum(Sums<kRows, kVectors>& sums, Float* first, int64_t stride, const Body& body) {
+  FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r, first += stride) {
+    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) body(sums[r][v], first + v * kLanes);
+  }
+}
+
+/// A tile's rows lie far apart, in a pattern that the hardware does not predict.
+template <int64_t kRows, int64_t kVectors>
+HWY_INLINE void prefetch_tile(const float* first, int64_t stride) {
+  FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r, first += stride) {
+    for (int64_t column = 0; column < kVectors * kLanes; column += kLineFloats)
+      __builtin_prefetch(first + column);
+  }
+}
+
+/// Rows that make whole tiles, and where the first of them has its result and its residual.
+struct RowRange {
+  int64_t first;
+  int64_t last;
+  float* c;
+  const float* residual;
+};
+
+/// The loop over tiles is in here, since a call for each would be much of a shallow product's time.
+template <int64_t kRows, int64_t kVectors>
+HWY_NOINLINE void multiply_tiles(const GemmPanel& panel, const RowRange& range, const SplitEpilogue& epilogue,
+                                 Prefetcher& shared_prefetcher) {
+  static constexpr std::array<float, kPanelWidth> kZeros{};
+  const float* bias = panel.epilogue.bias != nullptr ? panel.epilogue.bias : kZeros.data();
+  const int64_t stride = panel.c_stride;
+  const bool clamps = epilogue.low != -kInfinity || epilogue.high != kInfinity;
+  Prefetcher prefetcher = shared_prefetcher;
+  const auto [first, last, c, residual] = range;
+  for (int64_t row = first; row < last; row += kRows) {
+    const int64_t offset = (row - first) * stride;
+    if (row + kRows < last) {
+      prefetch_tile<kRows, kVectors>(c + offset + kRows * stride, stride);
+      if (residual != nullptr) prefetch_tile<kRows, kVectors>(residual + offset + kRows * stride, stride);
+    }
+    Sums<kRows, kVectors> sums;
+    for_each_sum<kRows, kVectors>(sums, panel.accumulate ? c + offset : bias, panel.accumulate ? stride : 0,
+                                  [](Vector& sum, const float* from) HWY_ATTR { sum = load(from); });
+    add_rows<kRows, kVectors>(sums, panel, row, prefetcher);
+    if (residual != nullptr) {
+      for_each_sum<kRows, kVectors>(sums, residual + offset, stride,
+                                    [](Vector& sum, const float* from)
+                                        HWY_ATTR { sum = hn::Add(sum, load(from)); });
+    }
+    if (clamps) {
+      for_each_sum<kRows, kVectors>(
+          sums, c, 0, [&](Vector& sum, float* /*to*/) HWY_ATTR { sum = epilogue.clamped(sum); });
+    }
+    for_each_sum<kRows, kVectors>(sums, c + offset, stride,
+                                  [](Vector& sum, float* to) HWY_ATTR { store(sum, to); });
+  }
+  shared_prefetcher = prefetcher;
+}
+
+using TileFunction = decltype(&multiply_tiles<1, 1>);
 
 template <std::size_t... kIndex>
 constexpr auto tile_functions(std::index_sequence<kIndex...> /*indices*/) {
-  return std::array{&multiply_tile<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
+  return std::array{&multiply_tiles<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
 }
 
 TileFunction tile_function(int64_t rows, int64_t vectors) {
@@ -110,29 +146,26 @@ TileFunction tile_function(int64_t rows, int64_t vectors) {
 
 /// A tile whose last vector is not whole goes through a buffer.
 HWY_NOINLINE void multiply_ragged_tile(TileFunction multiply, const GemmPanel& panel, int64_t row,
-                                       int64_t rows, const TileTarget& target, SplitEpilogue epilogue,
-                                       Prefetcher& prefetcher) {
+                                       int64_t rows, const SplitEpilogue& epilogue, Prefetcher& prefetcher) {
   using Tile = std::array<float, kTileRows * kPanelWidth>;
   const auto copy = [&](const float* from, int64_t from_stride, float* to, int64_t to_stride) {
     for (int64_t r = 0; r < rows; ++r) std::copy_n(from + r * from_stride, panel.columns, to + r * to_stride);
   };
+  const int64_t offset = row * panel.c_stride;
   Tile sums{};
   Tile residual{};
-  if (target.start != nullptr) copy(target.start, target.start_stride, sums.data(), kPanelWidth);
-  if (epilogue.residual != nullptr) {
-    copy(epilogue.residual + target.offset, target.stride, residual.data(), kPanelWidth);
-    epilogue.residual = residual.data();
+  if (panel.accumulate) {
+    copy(panel.c + offset, panel.c_stride, sums.data(), kPanelWidth);
+  } else if (panel.epilogue.bias != nullptr) {
+    copy(panel.epilogue.bias, 0, sums.data(), kPanelWidth);
   }
-  multiply(panel, row, {sums.data(), kPanelWidth, sums.data(), 0, kPanelWidth}, epilogue, prefetcher);
-  copy(sums.data(), kPanelWidth, target.c + target.offset, target.stride);
-}
-
-/// A tile's rows lie far apart, in a pattern that the hardware does not predict.
-HWY_INLINE void prefetch_tile(const float* first, int64_t stride, int64_t rows) {
-  for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t column = 0; column < kPanelWidth; column += kLineFloats)
-      __builtin_prefetch(first + r * stride + column);
-  }
+  const bool adds = epilogue.residual != nullptr;
+  if (adds) copy(epilogue.residual + offset, panel.c_stride, residual.data(), kPanelWidth);
+  GemmPanel buffered = panel;
+  buffered.c_stride = kPanelWidth;
+  buffered.accumulate = true;
+  multiply(buffered, {row, row + rows, sums.data(), adds ? residual.data() : nullptr}, epilogue, prefetcher);
+  copy(sums.data(), kPanelWidth, panel.c + offset, panel.c_stride);
 }
 
 void gemm_panel(const GemmPanel& panel) {
@@ -144,27 +177,24 @@ void gemm_panel(const GemmPanel& panel) {
       std::min((kUnroll * kPanelWidth + prefetches - 1) / prefetches, kLineFloats) * sizeof(float);
   Prefetcher prefetcher{reinterpret_cast<std::uintptr_t>(panel.next_b), step};
 
+  const auto multiply = [&](int64_t first, int64_t last, int64_t rows) {
+    if (first == last) return;
+    const TileFunction function = tile_function(rows, vectors);
+    if (panel.columns != vectors * kLanes) {
+      for (int64_t row = first; row < last; row += rows)
+        multiply_ragged_tile(function, panel, row, rows, epilogue, prefetcher);
+      return;
+    }
+    const int64_t offset = first * panel.c_stride;
+    const float* residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
+    function(panel, {first, last, panel.c + offset, residual}, epilogue, prefetcher);
+  };
   // Rows are split evenly, since a last tile of one or two rows would run at a fraction of the speed.
   const int64_t least_rows = panel.rows / tiles;
-  const int64_t longer_tiles = panel.rows % tiles;
-  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-    const int64_t rows = least_rows + (tile < longer_tiles ? 1 : 0);
-    const int64_t offset = row * panel.c_stride;
-    const TileTarget target{panel.accumulate ? panel.c + offset : panel.epilogue.bias,
-                            panel.accumulate ? panel.c_stride : 0, panel.c, offset, panel.c_stride};
-    if (tile + 1 < tiles) {
-      const int64_t next = offset + rows * panel.c_stride;
-      prefetch_tile(panel.c + next, panel.c_stride, least_rows);
-      if (epilogue.residual != nullptr) prefetch_tile(epilogue.residual + next, panel.c_stride, least_rows);
-    }
-    if (panel.columns == vectors * kLanes) {
-      tile_function(rows, vectors)(panel, row, target, epilogue, prefetcher);
-    } else {
-      multiply_ragged_tile(tile_function(rows, vectors), panel, row, rows, target, epilogue, prefetcher);
-    }
-    epilogue.after_store(panel.c, offset, panel.c_stride, rows, panel.columns);
-    row += rows;
-  }
+  const int64_t split = panel.rows % tiles * (least_rows + 1);
+  multiply(0, split, least_rows + 1);
+  multiply(split, panel.rows, least_rows);
+  epilogue.after_store(panel.c, 0, panel.c_stride, panel.rows, panel.columns);
 }
 
 }  // namespace

@@ -45,9 +45,10 @@ HWY_INLINE float max_of_lanes(Vector vector) { return hn::GetLane(hn::MaxOfLanes
 
 /// sum += a * b, for an inner loop whose sums nearly fill the registers.
 HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
-#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
-  // Given the choice, GCC overwrites a factor instead, and then spills one of the sums. That costs a tenth.
-  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#if (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) && HWY_COMPILER_GCC_ACTUAL
+  // Given the choice, GCC overwrites a factor instead, and then spills one of the sums. On AVX2 that costs a
+  // tenth.
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif
@@ -122,8 +123,9 @@ struct SplitEpilogue {
   template <typename Access>
   HWY_INLINE Vector in_registers(Vector sum, int64_t offset, Access access) const {
     if (residual != nullptr) sum = hn::Add(sum, access.load(residual + offset));
-    return at_most(at_least(sum, splat(low)), splat(high));
+    return clamped(sum);
   }
+  HWY_INLINE Vector clamped(Vector sum) const { return at_most(at_least(sum, splat(low)), splat(high)); }
 
   HWY_INLINE void after_store(float* y, int64_t offset, int64_t stride, int64_t rows, int64_t columns) const {
     if (activation.op == UnaryOp::Identity && late_residual == nullptr) return;
