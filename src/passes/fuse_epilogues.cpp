@@ -70,22 +70,30 @@ bool takes_constant(const Match& m) {
          is_per_channel(*m["constant"], m["layer"]->type);
 }
 
-float largest_magnitude(std::span<const float> values) {
-  float largest = 0;
-  for (const float value : values) largest = std::max(largest, std::fabs(value));
-  return largest;
+/// Whether the first axis of a layer's weights is that of its output channels. If not, the last is.
+bool channels_lead(const Node& layer) {
+  return layer.op_type == "FusedConv" || gemm_params(layer).transpose_b;
 }
 
 /// Scaled parameters could overflow float16, or lose their digits as subnormals, where the scaled sums do
 /// not.
-bool stays_in_float16(const Match& m, std::span<const float> factors) {
-  const Edge* bias = m.node("layer").input(kBiasInput);
-  const float weight = largest_magnitude(m.floats(m.node("layer").inputs[1]));
-  const float parameter = bias != nullptr ? std::max(weight, largest_magnitude(m.floats(bias))) : weight;
-  return std::ranges::all_of(factors, [&](float factor) {
-    return factor == 0 ||
-           (std::fabs(factor) * weight >= 0x1p-10F && std::fabs(factor) * parameter <= 0x1p15F);
-  });
+bool stays_in_float16(const Match& m, const Floats& factors) {
+  const Node& layer = m.node("layer");
+  const Floats weights = m.floats(layer.inputs[1]);
+  if (is_transposed_conv(layer) || weights.empty()) return false;
+  const auto channels = static_cast<std::size_t>(m["layer"]->type.dims->back().value());
+  const std::size_t run = channels_lead(layer) ? weights.size() / channels : 1;
+  Floats largest(channels);
+  for (std::size_t i = 0; i < weights.size(); ++i)
+    largest[i / run % channels] = std::max(largest[i / run % channels], std::fabs(weights[i]));
+  const Floats bias = layer.input(kBiasInput) != nullptr ? m.floats(layer.input(kBiasInput)) : Floats{0};
+  for (std::size_t c = 0; c < channels; ++c) {
+    const float factor = std::fabs(factors[c % factors.size()]);
+    const float scaled = factor * largest[c];
+    if (scaled > 0 && scaled < 0x1p-10F) return false;
+    if (std::max(scaled, factor * std::fabs(bias[c % bias.size()])) > 0x1p15F) return false;
+  }
+  return true;
 }
 
 bool takes_scale(const Match& m) {
@@ -108,9 +116,8 @@ Edge* scaled_weights(Match& m, const Node& layer, Edge* factors) {
     return m.reshape(m.add({"Mul", {grouped, m.reshape(factors, {groups, 1, shape[1], 1})}}),
                      {shape.begin(), shape.end()});
   }
-  const bool channels_lead = layer.op_type == "FusedConv" || gemm_params(layer).transpose_b;
-  Ints factor_shape(channels_lead ? shape.rank() : 1, 1);
-  factor_shape[0] = channels_lead ? shape[0] : shape.back();
+  Ints factor_shape(channels_lead(layer) ? shape.rank() : 1, 1);
+  factor_shape[0] = channels_lead(layer) ? shape[0] : shape.back();
   return m.add({"Mul", {weights, m.reshape(factors, factor_shape)}});
 }
 
@@ -151,7 +158,10 @@ bool regroups_rows(const Match& m) {
   const std::optional<Shape> shape = m.result().static_shape();
   const std::optional<Shape> x = m["x"]->type.static_shape();
   const Edge* target = m.root().input(1);
-  return m.root().op->has(kView) && (target == nullptr || target->is_constant()) && shape &&
+  const bool may_be_added = std::ranges::any_of(m.root().outputs[0]->uses, [](const Use& use) {
+    return use.node->is("Add") || (use.node->is_understood() && use.node->op->has(kView));
+  });
+  return may_be_added && m.root().op->has(kView) && (target == nullptr || target->is_constant()) && shape &&
          shape->rank() > 0 && x && Layer(m).residual() == nullptr &&
          m["layer"]->type.dims->back().is(shape->back()) && shape->back() > 0;
 }

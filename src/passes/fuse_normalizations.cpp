@@ -84,11 +84,14 @@ Affine affine_of_batch_norm(const Match& m) {
   return affine;
 }
 
-/// A large shift cancels the product, and float16 has too few digits for what is left.
+/// A large shift cancels the product, and float16 has too few digits for what is left. Nor may a factor be
+/// subnormal.
 bool suits_float16(const Affine& affine) {
   constexpr float kLargestShift = 8;
   return std::ranges::all_of(affine.shift, [](float shift) { return std::fabs(shift) <= kLargestShift; }) &&
-         std::ranges::all_of(affine.factor, [](float factor) { return std::fabs(factor) <= 0x1p15F; });
+         std::ranges::all_of(affine.factor, [](float factor) {
+           return factor == 0 || (std::fabs(factor) >= 0x1p-14F && std::fabs(factor) <= 0x1p15F);
+         });
 }
 
 // As a product and a sum it follows a change of layout, and folds into a convolution, by the general rules.

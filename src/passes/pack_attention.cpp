@@ -45,7 +45,7 @@ std::optional<Heads> find_heads(const Match& m, std::int64_t parts) {
     return edge.type.has_rank(3) && edge.type.dims->back().is(parts * heads.count * heads.depth);
   };
   for (std::size_t i = 0; i < heads.views.size(); ++i) {
-    const std::optional<StridedView> view = view_of(m.root().inputs[i], is_source, m.weights());
+    const std::optional<StridedView> view = view_of(m.root(), i, is_source, m.weights());
     if (!view) return std::nullopt;
     const Ints perm = permuted(params.input_perms[i], i == 1 ? Ints{0, 1, 3, 2} : identity_permutation(4));
     heads.views[i] = {view->source, view->offset, permuted(view->sizes, perm), permuted(view->strides, perm)};

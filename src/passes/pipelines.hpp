@@ -36,8 +36,6 @@ std::shared_ptr<const Pass> use_channels_last();
 /// Folds scales, biases, residuals and activations into convolutions and products with a constant matrix.
 std::shared_ptr<const Pass> fuse_epilogues();
 
-// These follow `fusion_passes`, for a provider to which each step is dear.
-
 /// Makes PackedAttention of an attention whose operands are the thirds of one projection.
 std::shared_ptr<const Pass> pack_attention();
 /// The same for three projections of one input, which become one. It copies their weights, and saves only

@@ -69,12 +69,14 @@ bool follow(StridedView& view, const Node& node, const Edge& result, const Weigh
 
 }  // namespace
 
-std::optional<StridedView> view_of(Edge* edge, FunctionRef<bool(const Edge&)> is_source,
-                                   const WeightResolver& weights) {
+std::optional<StridedView> view_of(const Node& reader, std::size_t input,
+                                   FunctionRef<bool(const Edge&)> is_source, const WeightResolver& weights) {
+  Edge* edge = reader.inputs[input];
   std::vector<const Edge*> way;
   for (; edge->type.dims && !is_source(*edge); edge = edge->producer->inputs[0]) {
     const Node* node = edge->producer;
-    if (way.size() == kLongestWay || node == nullptr || !node->is_understood() || node->input(0) == nullptr)
+    if (way.size() == kLongestWay || node == nullptr || !node->is_understood() || node->input(0) == nullptr ||
+        node->provider != reader.provider)
       return std::nullopt;
     way.push_back(edge);
   }

@@ -14,9 +14,10 @@ struct StridedView {
   Dims strides{};
 };
 
-/// Follows a value back through reshapes, transposes, splits and the picking of one slice, to the nearest
-/// value that `is_source` accepts. Nothing if there is none, or if strides cannot express the way.
-std::optional<StridedView> view_of(Edge* edge, FunctionRef<bool(const Edge&)> is_source,
-                                   const WeightResolver& weights);
+/// Follows an input back through reshapes, transposes, splits and the picking of one slice, to the nearest
+/// value that `is_source` accepts. Nothing if there is none, if strides cannot express the way, or if
+/// another provider has a node on it.
+std::optional<StridedView> view_of(const Node& reader, std::size_t input,
+                                   FunctionRef<bool(const Edge&)> is_source, const WeightResolver& weights);
 
 }  // namespace ferrule::detail

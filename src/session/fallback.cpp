@@ -35,17 +35,8 @@ Loss loss_in_run(const Stage& stage, const ProviderFault& fault) {
   return loss_of(stage.runner.providers, fault, "failed in a run");
 }
 
-/// Other runtimes report some bad inputs as failures of their own, and only a second opinion tells which.
-std::optional<Loss> loss_in_trial(Stage& stage, const Fallback::Run& run, bool& is_done) {
-  try {
-    is_done = run.try_out(stage);
-  } catch (const ProviderFault& fault) {
-    return loss_in_run(stage, fault);
-  } catch (const Error& error) {
-    // A run that was stopped says nothing against its inputs.
-    if (error.code() != ErrorCode::Cancelled && error.code() != ErrorCode::DeadlineExceeded) throw;
-  }
-  return std::nullopt;
+bool is_stop(const Error& error) {
+  return error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::DeadlineExceeded;
 }
 
 /// The operators that `Manual` gives to a lost provider go to the CPU with the rest.
@@ -148,16 +139,28 @@ std::shared_ptr<Stage> Fallback::move_on(const Stage& failed, const ProviderFaul
   std::shared_ptr<Stage> next = current_stage();
   if (next.get() != &failed) return next;
   std::vector<Loss> losses = failed.losses;
+  losses.push_back(loss_in_run(failed, fault));
+  next = std::exchange(untried_, nullptr);
+  if (next && !is_lost(losses.back().event.provider, next->losses)) next.reset();
   bool is_done = false;
-  for (std::optional<Loss> loss = loss_in_run(failed, fault); loss;) {
-    losses.push_back(*loss);
-    next.reset();
-    next = rebuild(losses, fault.code());
-    loss = loss_in_trial(*next, run, is_done);
+  // Other runtimes report some bad inputs as failures of their own, and only a second opinion tells which.
+  while (true) {
+    if (!next) next = rebuild(losses, fault.code());
+    try {
+      is_done = run.try_out(*next);
+      break;
+    } catch (const ProviderFault& again) {
+      losses = next->losses;
+      losses.push_back(loss_in_run(*next, again));
+      next.reset();
+    } catch (const Error& error) {
+      if (is_stop(error)) untried_ = next;
+      throw;
+    }
   }
   if (next->is_last) recipe_.reset();
   begin(next);
-  warn_of(std::span(losses).subspan(failed.losses.size()));
+  warn_of(std::span(next->losses).subspan(failed.losses.size()));
   return is_done ? nullptr : next;
 }
 

@@ -67,9 +67,11 @@ class Fallback {
   void begin(const std::shared_ptr<Stage>& stage);
 
   const Threads threads_;
-  /// Guards the next two. A build calls the user's code, so what only reads the session never waits for it.
+  /// Guards the next three. A build calls the user's code, so what only reads the session never waits for it.
   std::recursive_mutex build_mutex_;
   bool is_moving_ = false;
+  /// A stage whose trial was stopped. Building it again would outlast the next run's deadline too.
+  std::shared_ptr<Stage> untried_;
   std::optional<Recipe> recipe_;
   mutable std::mutex mutex_;
   std::shared_ptr<Stage> current_;

@@ -166,7 +166,7 @@ def test_float16s_lowest_number_masks_a_whole_row_without_nan(gpu, depth):
 
 @pytest.mark.parametrize(
     ("x", "weights", "bias", "scale"),
-    [(2**-10, [1000, 1], 0, [100, 1]), (1000, [1, 1e-3], 0, [1, 2**-13]), (-125, [1, 1], 1001, [100, 100])],
+    [(2**-10, [1000, 1], 0, [100, 1]), (1000, [1, 1e-4], 0, [1, 2**-10]), (-125, [1, 1], 1001, [100, 100])],
     ids=["large weights", "small weights", "large bias"],
 )
 def test_a_scale_stays_out_of_float16_parameters_that_could_not_hold_it(gpu, x, weights, bias, scale):

@@ -375,3 +375,11 @@ def test_a_deadline_ends_the_wait_for_a_turn(double):
 
     session.run({"x": X}, on_step=queue_behind)
     assert codes == {"deadline_exceeded"}
+
+
+def test_attention_leaves_the_nodes_of_another_provider(double):
+    data = networks.vit(networks.Network("float32"))
+    session = ferrule.Session(data, providers=AUTO, placement=ferrule.Manual({"Gather": "cuda"}))
+    gathers = [step.provider for step in session.steps if step.op_type == "Gather"]
+    assert len(gathers) >= 3
+    assert set(gathers) == {"cuda"}

@@ -361,3 +361,13 @@ def test_a_bad_index_in_a_run_in_place_is_the_callers_error():
     with pytest.raises(ferrule.Error) as caught:
         session.run_into({"x": x, "i": np.int64([0, 1, 2, 999])}, {"y": x})
     assert (caught.value.code, session.provider) == ("invalid_argument", "openvino")
+
+
+def test_a_bad_index_moves_nothing_wherever_a_deadline_falls():
+    data = model("g (float[4] x, int64[4] i) => (float[4] y) { y = GatherElements(x, i) }")
+    session = ferrule.Session(data, providers=BOTH)
+    for timeout in (1e-4, 3e-4, 1e-3, 3e-3, 60):
+        with pytest.raises(ferrule.Error) as caught:
+            session.run({"x": random(4), "i": np.int64([0, 1, 2, 999])}, timeout=timeout)
+        assert session.fallback_events == []
+    assert caught.value.code == "invalid_argument"
