@@ -26,7 +26,7 @@ HWY_INLINE void add_known_taps(Sums<kPixels>& sums, const DepthwiseRow& row, con
   std::array<Vector, kWidth> taps;
   FERRULE_UNROLL for (int64_t tap = 0; tap < kWidth; ++tap) taps[tap] = load(weights + tap * row.channels);
   FERRULE_UNROLL for (int64_t i = 0; i < kInputs; ++i) {
-    if ((i < kMargin || i >= kInputs - kMargin) && !is_inside(first + i, row.input_width)) continue;
+    if (std::min(i, kInputs - 1 - i) < kMargin && !is_inside(first + i, row.input_width)) continue;
     const Vector x = load(input + (first + i) * row.channels);
     FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
       const int64_t tap = i - pixel * kStride;
