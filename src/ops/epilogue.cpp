@@ -47,4 +47,13 @@ void finish_epilogue_rule(ShapeContext& context, Dims product_dims, Dim channels
   context.set_dims(std::move(product_dims));
 }
 
+std::string epilogue_suffix(const Node& node) {
+  const EpilogueParams params = epilogue_params(node.attributes);
+  const std::string_view name = to_string(params.activation);
+  const std::string activation = name.empty() ? "" : fmt::format("+{}", name);
+  const std::string residual = node.input(kResidualInput) != nullptr ? "+residual" : "";
+  return (node.input(kBiasInput) != nullptr ? "+bias" : "") +
+         (params.residual_last ? activation + residual : residual + activation);
+}
+
 }  // namespace ferrule::detail

@@ -27,4 +27,7 @@ std::string_view to_string(const Activation& activation);
 /// Checks the bias and the residual, and sets the output's dims from those of the product.
 void finish_epilogue_rule(ShapeContext& context, Dims product_dims, Dim channels);
 
+/// What a kernel's name says about its node's epilogue, such as "+bias+residual+relu".
+std::string epilogue_suffix(const Node& node);
+
 }  // namespace ferrule::detail

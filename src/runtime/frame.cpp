@@ -32,7 +32,7 @@ Frame::Frame(const Program& program, Threads threads, SubgraphRunner run_subgrap
 }
 
 void Frame::throw_in_step(std::size_t step, const Error& error) const {
-  if (error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::DeadlineExceeded) throw error;
+  if (is_stop(error)) throw error;
   std::vector<std::string> types;
   for (const Value* input : contexts_[step].input_values()) {
     if (input == nullptr) {

@@ -21,4 +21,9 @@ class __attribute__((visibility("default"))) ProviderFault : public Error {
 /// the cause lies with the model or the caller.
 [[noreturn]] void blame(std::optional<ProviderId> provider, const Error& cause, const Error& reworded);
 
+/// Whether the caller stopped the run, which is no provider's fault.
+inline bool is_stop(const Error& error) {
+  return error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::DeadlineExceeded;
+}
+
 }  // namespace ferrule::detail

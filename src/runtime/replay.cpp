@@ -41,7 +41,7 @@ void Replayer::run(Steps steps, FunctionRef<void(Steps)> enqueue) {
   try {
     recording_ = memory.device->record([&] { enqueue({first, last}); });
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::DeadlineExceeded) throw;
+    if (is_stop(error)) throw;
     has_failed_ = true;
     on_failure_(error.what());
   }

@@ -35,10 +35,6 @@ Loss loss_in_run(const Stage& stage, const ProviderFault& fault) {
   return loss_of(stage.runner.providers, fault, "failed in a run");
 }
 
-bool is_stop(const Error& error) {
-  return error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::DeadlineExceeded;
-}
-
 /// The operators that `Manual` gives to a lost provider go to the CPU with the rest.
 Options without_lost(Options options, std::span<const Loss> losses) {
   if (auto* manual = std::get_if<Manual>(&options.placement)) {

@@ -13,15 +13,6 @@ constexpr std::array kActivationOps = {
 
 }  // namespace
 
-std::string epilogue_suffix(const Node& node) {
-  const EpilogueParams params = epilogue_params(node.attributes);
-  const std::string_view name = to_string(params.activation);
-  const std::string activation = name.empty() ? "" : fmt::format("+{}", name);
-  const std::string residual = node.input(kResidualInput) != nullptr ? "+residual" : "";
-  return (node.input(kBiasInput) != nullptr ? "+bias" : "") +
-         (params.residual_last ? activation + residual : residual + activation);
-}
-
 void expand(const float* x, const Shape& x_shape, const Shape& shape, float* y) {
   const StridedLoop loop(shape, {broadcast_strides(x_shape, shape)});
   loop.for_each_run(0, loop.count(),

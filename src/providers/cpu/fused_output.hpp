@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "ops/epilogue.hpp"
 #include "providers/cpu/simd/microkernels.hpp"
@@ -9,9 +8,6 @@
 #include "runtime/kernel.hpp"
 
 namespace ferrule::detail::cpu {
-
-/// What a kernel's name says about its node's epilogue, such as "+bias+residual+relu".
-std::string epilogue_suffix(const Node& node);
 
 /// Writes `x` broadcast to `shape`.
 void expand(const float* x, const Shape& x_shape, const Shape& shape, float* y);

@@ -189,7 +189,7 @@ class ConvKernel final : public PlannedKernel {
     // In the order of `Method`.
     name_ = std::array{"conv.depthwise", "conv.cublaslt",
                        "conv.cudnn"}[static_cast<std::size_t>(method_of(params))] +
-            epilogue_name(node);
+            epilogue_suffix(node);
     packed_ = pack_constant(setup, 1, packed_shape(params, shape).element_count(),
                             [&](Plan& plan, Place from, Place to) {
                               pack_weights(plan, params, setup.dtype(1), shape, from, to);

@@ -58,15 +58,6 @@ void Layer::plan_rest(bool adds_bias, bool adds_residual, bool activates) {
   if (!operations.empty()) plan_elementwise(plan_, operands, operations, result_);
 }
 
-std::string epilogue_name(const Node& node) {
-  const EpilogueParams params = epilogue_params(node.attributes);
-  const std::string residual = node.input(kResidualInput) != nullptr ? "+residual" : "";
-  const std::string_view activation = to_string(params.activation);
-  return fmt::format("{}{}{}{}{}", node.input(kBiasInput) != nullptr ? "+bias" : "",
-                     params.residual_last ? "" : residual, activation.empty() ? "" : "+", activation,
-                     params.residual_last ? residual : "");
-}
-
 void plan_routine(Plan& plan, std::shared_ptr<const Routine> routine, Place x, Place weights, Place result,
                   Place bias, Place residual) {
   plan.add([=, routine = std::move(routine)](const Addresses& at) {

@@ -2,8 +2,6 @@
 // elementwise launch does the rest.
 #pragma once
 
-#include <string>
-
 #include "ops/epilogue.hpp"
 #include "providers/cuda/elementwise.hpp"
 
@@ -35,9 +33,6 @@ class Layer {
   Operand sums_;
   Operand result_;
 };
-
-/// Such as "+bias+residual+relu", for a kernel's name.
-std::string epilogue_name(const Node& node);
 
 void plan_routine(Plan& plan, std::shared_ptr<const Routine> routine, Place x, Place weights, Place result,
                   Place bias = {}, Place residual = {});

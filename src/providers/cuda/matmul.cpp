@@ -64,7 +64,7 @@ void write_gemm(Plan& plan) {
 class LinearKernel final : public PlannedKernel {
  public:
   LinearKernel(std::shared_ptr<CudaDevice> device, KernelSetup& setup)
-      : PlannedKernel(std::move(device)), name_("cublaslt" + epilogue_name(setup.node())) {
+      : PlannedKernel(std::move(device)), name_("cublaslt" + epilogue_suffix(setup.node())) {
     const Shape shape = setup.node().inputs[1]->weight.value().shape;
     const bool is_transposed = gemm_params(setup.node()).transpose_b;
     columns_ = shape[is_transposed ? 0 : 1];
