@@ -6,11 +6,15 @@ Missing models are exported or downloaded first. Exits with 1 if a row cannot ru
 import argparse
 import math
 import sys
+from functools import partial
 from pathlib import Path
 
-from bench import machine, models, runtimes, suite
+from bench import costs, machine, models, runtimes, suite
+from bench.isolation import in_new_process
 from bench.measure import measure
 from bench.report import Report, as_json, as_text
+
+COSTS = "costs"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -19,9 +23,9 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--models",
         nargs="+",
-        default=suite.MODELS,
+        default=[*suite.TABLES, COSTS],
         metavar="NAME",
-        help="models or single rows (default: all)",
+        help=f"models, single rows, or tables: {', '.join(suite.TABLES)}, {COSTS} (default: all tables)",
     )
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="thread counts (default: 1 2)")
     add("--seconds", type=float, default=1.5, help="time for each runtime in each row (default: %(default)s)")
@@ -35,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
         parser.error(f"--json takes a file in a folder that exists, and {args.json} is none")
     try:
-        args.rows = suite.select(args.models)
+        args.rows = suite.select([name for name in args.models if name != COSTS])
     except ValueError as error:
         parser.error(str(error))
     return args
@@ -49,21 +53,19 @@ def main() -> int:
         fma_limit_gflops=machine.fma_limit(args.fma_limit) if args.fma_limit else None,
         versions=runtimes.versions(args.openvino),
     )
+    if not machine.has_avx2():
+        args.rows = [row for row in args.rows if row.max_isa != "avx2"]
     paths = models.fetch(row.model for row in args.rows)
 
     jobs = [(row, threads) for threads in args.threads for row in args.rows]
     for number, (row, threads) in enumerate(jobs, 1):
         print(f"[{number}/{len(jobs)}] {row.name}, {threads}-thread", file=sys.stderr)
-        report.results.append(
-            measure(
-                row,
-                paths[row.model],
-                threads,
-                openvino=args.openvino,
-                seconds=args.seconds,
-                rounds=args.rounds,
-            )
-        )
+        settings = {"openvino": args.openvino, "seconds": args.seconds, "rounds": args.rounds}
+        job = partial(measure, row, paths[row.model], threads, **settings)
+        report.results.append(job() if row.max_isa == "best" else in_new_process(job))
+    if COSTS in args.models:
+        print("Other costs", file=sys.stderr)
+        report.costs = costs.measure(args.rounds)
 
     print(as_text(report))
     if args.json:

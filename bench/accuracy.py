@@ -7,6 +7,8 @@ import numpy as np
 from bench.inputs import Arrays
 
 TOLERANCE = 1e-4
+# Bfloat16 has eight bits of precision. This error leaves a cosine of 0.999.
+BFLOAT16_TOLERANCE = 0.044
 # Random weights amplify rounding. How much shows in how far ORT differs from itself without its optimizer.
 _ROUNDING_FACTOR = 20
 

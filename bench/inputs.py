@@ -25,8 +25,13 @@ def _patches(rng: np.random.Generator, shape: tuple[int, int, int, int]) -> NDAr
     return np.asarray(total / len(scales) ** 0.5, np.float32)
 
 
-def images(seed: int, batch: int = 1) -> Arrays:
-    return {"pixel_values": _patches(np.random.default_rng(seed), (batch, 3, 224, 224))}
+def images(seed: int, batch: int = 1, side: int = 224) -> Arrays:
+    return {"pixel_values": _patches(np.random.default_rng(seed), (batch, 3, side, side))}
+
+
+def waveform(seed: int) -> Arrays:
+    """Three seconds at 16 kHz."""
+    return {"input_values": _patches(np.random.default_rng(seed), (1, 1, 1, 48000))[0, 0]}
 
 
 def spectrogram(seed: int) -> Arrays:
@@ -40,6 +45,12 @@ def tokens(seed: int, length: int, batch: int = 1) -> Arrays:
     mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
     words = np.random.default_rng(seed).integers(_FIRST_WORD, _VOCABULARY_SIZE, (batch, length), np.int64)
     return {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
+
+
+def prompt(seed: int, length: int, batch: int = 1) -> Arrays:
+    arrays = tokens(seed, length, batch)
+    del arrays["token_type_ids"]
+    return arrays
 
 
 def file_bytes(seed: int) -> Arrays:
@@ -69,6 +80,14 @@ def phonemes(seed: int, length: int = 64) -> Arrays:
     ids = np.random.default_rng(seed).integers(14, 60, (1, length))
     ids[:, 1::2] = 0
     return {"input": ids, "input_lengths": np.array([length]), "scales": np.array([0, 1, 0], np.float32)}
+
+
+def styled_phonemes(seed: int, length: int = 24) -> Arrays:
+    """Between two pads, with a made-up voice."""
+    rng = np.random.default_rng(seed)
+    ids = np.pad(rng.integers(43, 69, (1, length - 2)), ((0, 0), (1, 1)))
+    style = 0.1 * rng.standard_normal((1, 256), np.float32)
+    return {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}
 
 
 def messages_with_topics(seed: int, count: int) -> tuple[list[str], NDArray[np.int64]]:

@@ -24,6 +24,10 @@ def cpu() -> str:
     return describe_cpu(cpuinfo.read_text() if cpuinfo.exists() else "")
 
 
+def has_avx2() -> bool:
+    return "AVX" in cpu()
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

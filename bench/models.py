@@ -14,6 +14,7 @@ from bench.suite import MODELS
 # These are published as ONNX. All others but the forest are exported from PyTorch.
 _ON_THE_HUB = {
     "minilm_real": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
 _RAPIDOCR = "rapidocr-onnxruntime==1.4.4"

@@ -28,16 +28,30 @@ class Result:
 
 
 @dataclass
+class Cost:
+    """A figure other than the time of a warm run. Less is better."""
+
+    name: str
+    unit: str
+    ferrule: float
+    ort: float
+
+
+@dataclass
 class Report:
     cpu: str
     cores: int
     fma_limit_gflops: float | None
     versions: dict[str, str]
     results: list[Result] = field(default_factory=list)
+    costs: list[Cost] = field(default_factory=list)
 
     @property
     def peers(self) -> list[str]:
-        return [name for name in self.versions if name != "Ferrule"]
+        """What Ferrule was timed against."""
+        return list(
+            dict.fromkeys(name for result in self.results for name in result.seconds if name != "Ferrule")
+        )
 
 
 def _cells(report: Report, result: Result) -> dict[str, str]:
@@ -56,10 +70,25 @@ def _cells(report: Report, result: Result) -> dict[str, str]:
 
 
 def _table(report: Report) -> list[str]:
-    columns = ["Model", "Threads", "GFLOP", *report.versions, *(f"vs {peer}" for peer in report.peers)]
+    columns = [
+        "Model",
+        "Threads",
+        "GFLOP",
+        "Ferrule",
+        *report.peers,
+        *(f"vs {peer}" for peer in report.peers),
+    ]
     columns += ["Of limit", "Error"] if report.fma_limit_gflops else ["Error"]
     cells = [_cells(report, result) for result in report.results]
-    rows = [columns, *([row.get(column, "") for column in columns] for row in cells)]
+    return _markdown([columns, *([row.get(column, "") for column in columns] for row in cells)])
+
+
+def _cost_table(costs: list[Cost]) -> list[str]:
+    rows = [[f"{cost.name}, {cost.unit}", f"{cost.ferrule:.3g}", f"{cost.ort:.3g}"] for cost in costs]
+    return _markdown([["Measure", "Ferrule", "ORT"], *rows])
+
+
+def _markdown(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     aligned = [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
@@ -85,7 +114,7 @@ def _summary(report: Report) -> list[str]:
 def as_text(report: Report) -> str:
     machine = f"{report.cpu}, {report.cores} {'core' if report.cores == 1 else 'cores'}"
     legend = [
-        "Times are median milliseconds in float32. 'vs' is the peer's time over Ferrule's; '!' marks a loss.",
+        "Times are median milliseconds. 'vs' is the peer's time over Ferrule's; '!' marks a loss.",
         "'Error' is Ferrule's relative L2 error against ORT.",
     ]
     if report.fma_limit_gflops:
@@ -98,6 +127,8 @@ def as_text(report: Report) -> str:
     for title in dict.fromkeys(result.table for result in report.results):
         table = replace(report, results=[result for result in report.results if result.table == title])
         parts += [[title], _table(table), _summary(table)]
+    if report.costs:
+        parts += [["Other costs"], _cost_table(report.costs)]
     return "\n\n".join("\n".join(part) for part in parts)
 
 

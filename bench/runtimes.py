@@ -15,7 +15,7 @@ class Runtime(Protocol):
 
 
 # Both peers report usage from the moment they are imported, so they are imported only through these two.
-def _import_onnxruntime() -> Any:
+def import_onnxruntime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -33,8 +33,11 @@ def _import_openvino() -> Any:
 
 
 class Ferrule:
-    def __init__(self, model: Path, threads: int) -> None:
-        self._session = ferrule.Session(model, providers=ferrule.Require("cpu"), intra_threads=threads)
+    def __init__(self, model: Path, threads: int, max_isa: str = "best", precision: str = "f32") -> None:
+        cpu = {"max_isa": max_isa, "precision": precision}
+        self._session = ferrule.Session(
+            model, providers=ferrule.Require("cpu"), intra_threads=threads, cpu=cpu
+        )
 
     def run(self, inputs: Arrays) -> Arrays:
         return self._session.run(inputs)
@@ -47,7 +50,7 @@ class Ferrule:
 
 class Ort:
     def __init__(self, model: Path, threads: int, optimize: bool = True) -> None:
-        ort = _import_onnxruntime()
+        ort = import_onnxruntime()
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
         levels = ort.GraphOptimizationLevel
@@ -60,10 +63,13 @@ class Ort:
 
 
 class OpenVino:
-    def __init__(self, model: Path, threads: int) -> None:
+    def __init__(self, model: Path, threads: int, max_isa: str = "best", precision: str = "f32") -> None:
+        """A cap on the instruction set holds for the whole process, and only if this is its first model."""
+        if max_isa != "best":
+            os.environ["ONEDNN_MAX_CPU_ISA"] = max_isa.upper()
         # Without the precision hint, OpenVINO computes in 16 bits wherever the processor can.
         config = {
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision,
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
         }
@@ -78,7 +84,7 @@ class OpenVino:
 
 def versions(openvino: bool) -> dict[str, str]:
     """The version of each runtime that takes part, under its name in the table."""
-    found = {"Ferrule": ferrule.__version__, "ORT": _import_onnxruntime().__version__}
+    found = {"Ferrule": ferrule.__version__, "ORT": import_onnxruntime().__version__}
     if openvino:
         found["OpenVINO"] = _import_openvino().__version__.split("-")[0]
     return found

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 import ferrule
-from bench import export, inputs
+from bench import export, inputs, recipes
 from bench.accuracy import TOLERANCE, relative_error
 from bench.gpu import float16, skeleton
 from bench.timing import median_seconds
@@ -58,7 +58,7 @@ class Subject:
 
     def _export(self, name: str) -> bytes:
         torch.manual_seed(0)
-        recipe = export.RECIPES[name]()
+        recipe = recipes.RECIPES[name]()
         if not recipe.axes:
             self._make_inputs = recipe.make_inputs
         with tempfile.TemporaryDirectory() as folder:

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 import ferrule
-from bench import accuracy, inputs, models, runtimes, suite
+from bench import accuracy, inputs, models, pinning, runtimes, suite
 
 
 @pytest.mark.parametrize("row", suite.APPLICATIONS, ids=lambda row: row.name)
 def test_matches_ort(row):
     path = models.fetch([row.model])[row.model]
-    ours, theirs = ferrule.Session(path, intra_threads=2), runtimes.Ort(path, 2)
     for seed in (0, 1):
         feeds = row.make_inputs(seed)
+        with pinning.comparable(path, row, feeds) as steady:
+            ours, theirs = ferrule.Session(steady, intra_threads=2), runtimes.Ort(steady, 2)
         assert accuracy.relative_error(ours.run(feeds), theirs.run(feeds)) < accuracy.TOLERANCE
 
 
