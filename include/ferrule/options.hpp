@@ -77,7 +77,7 @@ using PlacementPolicy = std::variant<ByPriority, CpuOnly, BySize, Manual>;
 struct CpuOptions {
   /// The widest instruction set that kernels may use: "best", "avx512", "avx2", "neon" or "portable".
   std::string max_isa = "best";
-  /// Of products. "bf16" is a failure to start, since the provider has no such kernels.
+  /// "bf16" lets products with constant matrices round their operands to bfloat16. Sums stay float32.
   std::string precision = "f32";
 };
 

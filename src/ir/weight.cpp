@@ -23,6 +23,13 @@ Tensor copy_raw(const Weight& weight, const RawData& raw) {
   return tensor;
 }
 
+/// Gives a file's pages back when it goes.
+std::shared_ptr<const void> borrow(const RawData& raw) {
+  return {raw.bytes.data(), [raw](const void*) {
+            if (raw.file) raw.file->release(raw.bytes);
+          }};
+}
+
 }  // namespace
 
 Tensor WeightResolver::load(const Weight& weight) const {
@@ -32,9 +39,13 @@ Tensor WeightResolver::load(const Weight& weight) const {
   if (weight.dtype == DataType::Bool || reinterpret_cast<std::uintptr_t>(raw.bytes.data()) % alignment != 0) {
     return copy_raw(weight, raw);
   }
-  std::shared_ptr<const void> owner;
-  if (raw.file) owner.reset(raw.bytes.data(), [raw](const void*) { raw.file->release(raw.bytes); });
-  return Tensor::view(raw.bytes.data(), weight.dtype, weight.shape, std::move(owner));
+  return Tensor::view(raw.bytes.data(), weight.dtype, weight.shape, borrow(raw));
+}
+
+std::shared_ptr<const void> WeightResolver::view(const Weight& weight) const {
+  if (const auto* tensor = std::get_if<Tensor>(&weight.source))
+    return {std::make_shared<Tensor>(*tensor), tensor->bytes()};
+  return borrow(raw_data(weight));
 }
 
 Tensor WeightResolver::keep(const Weight& weight) const {

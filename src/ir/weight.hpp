@@ -45,6 +45,9 @@ class WeightResolver {
   /// model's file, whose pages are given back when the tensor goes.
   Tensor load(const Weight& weight) const;
 
+  /// The same bytes as `load`, at any alignment, which spares most weights in a file a copy.
+  std::shared_ptr<const void> view(const Weight& weight) const;
+
   /// The elements in memory that does not depend on the model's files or bytes.
   Tensor keep(const Weight& weight) const;
 

@@ -10,6 +10,14 @@
 namespace ferrule::detail {
 namespace {
 
+void slide_window(const ShapeContext& context, const Window& window, ImageDims& image) {
+  for (std::size_t axis = 0; axis < image.spatial.size(); ++axis) {
+    image.spatial[axis] = window.output_size(axis, image.spatial[axis]);
+    context.require(window.transposition || window.padding != Padding::Explicit || !image.spatial[axis].is(0),
+                    "the input is smaller than the kernel, even with its padding");
+  }
+}
+
 /// Checks the input against the weights, counts the products, and gives the result's sizes.
 ImageDims convolved(ShapeContext& context) {
   context.require_same_dtype(0, context.input_count());
@@ -26,11 +34,7 @@ ImageDims convolved(ShapeContext& context) {
     context.require(may_equal(image.channels, params.input_channels),
                     "the input has {} channels, but the weights take {}", image.channels,
                     params.input_channels);
-    for (std::size_t axis = 0; axis < image.spatial.size(); ++axis) {
-      image.spatial[axis] = params.window.output_size(axis, image.spatial[axis]);
-      context.require(transposed || params.window.padding != Padding::Explicit || !image.spatial[axis].is(0),
-                      "the input is smaller than the kernel, even with its padding");
-    }
+    slide_window(context, params.window, image);
     image.channels = params.output_channels;
   } else {
     std::ranges::fill(image.spatial, Dim::unknown());
@@ -43,6 +47,25 @@ ImageDims convolved(ShapeContext& context) {
 void conv_rule(ShapeContext& context) {
   const ImageDims image = convolved(context);
   finish_epilogue_rule(context, image.dims(is_channels_last(context.node())), image.channels);
+}
+
+/// The block is made from convolutions that were checked, so only what a run can change is checked here.
+void depthwise_block_rule(ShapeContext& context) {
+  const ConvParams params = conv_params(context.node(), context.input(1).static_shape().value());
+  const bool expands = context.has_input(kExpansionWeights);
+  const Dim channels = expands ? context.dims(kExpansionWeights)[1] : params.input_channels;
+  ImageDims image = ImageDims::of(context.dims(0), true);
+  context.require(may_equal(image.channels, channels), "the input has {} channels, but the weights take {}",
+                  image.channels, channels);
+  image.channels = params.input_channels;
+  if (expands) context.count_products(image.dims(true), channels);
+  slide_window(context, params.window, image);
+  context.count_products(image.dims(true), product(std::span(context.dims(1)).subspan(1)));
+  if (context.has_input(kProjectionWeights)) {
+    image.channels = context.dims(kProjectionWeights)[0];
+    context.count_products(image.dims(true), params.output_channels);
+  }
+  finish_epilogue_rule(context, image.dims(true), image.channels);
 }
 
 void require_dims(const ShapeContext& context, std::string_view name, std::size_t index, const Dims& dims) {
@@ -130,6 +153,14 @@ void add_conv_operators(OperatorTable& table) {
              .inputs = {2, 4},
              .attributes = "auto_pad dilations group kernel_shape pads strides "
                            "activation activation_alpha activation_beta residual_last",
+             .domain = kFerruleDomain});
+  table.add({.type = "DepthwiseBlock",
+             .rule = depthwise_block_rule,
+             .inputs = {2, 8},
+             .attributes =
+                 "auto_pad dilations group kernel_shape pads strides "
+                 "activation activation_alpha activation_beta residual_last "
+                 "expansion expansion_alpha expansion_beta depthwise depthwise_alpha depthwise_beta",
              .domain = kFerruleDomain});
   table.add({.type = "ConvTranspose",
              .rule = conv_rule,

@@ -19,6 +19,15 @@ ConvParams conv_params(const Node& node, const Shape& weights);
 
 inline bool is_transposed_conv(const Node& node) { return node.op_type.ends_with("ConvTranspose"); }
 
+// DepthwiseBlock is a two-dimensional, depthwise FusedConv with a pointwise one before it (the expansion),
+// after it (the projection), or both. Its window and second input are the depthwise one's. Its bias, residual
+// and epilogue are the last one's, and the others have the activations named "expansion" and "depthwise".
+inline constexpr std::size_t kExpansionWeights = 4;
+inline constexpr std::size_t kExpansionBias = 5;
+inline constexpr std::size_t kProjectionWeights = 6;
+/// Only with a projection.
+inline constexpr std::size_t kDepthwiseBias = 7;
+
 // The inputs of DeformConv after the weights.
 inline constexpr std::size_t kDeformOffsets = 2;
 inline constexpr std::size_t kDeformBias = 3;

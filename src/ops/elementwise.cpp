@@ -276,7 +276,7 @@ void add_elementwise_operators(OperatorTable& table) {
   add_functions(table);
   // Several of the above in one. The attributes say which, in the terms of the provider that joined them.
   Operator chain =
-      row("ElementwiseChain", 1, arithmetic_rule, {1, kVariadic}, "functions reversed coefficients");
+      row("ElementwiseChain", 1, arithmetic_rule, {1, kVariadic}, "functions operands reversed coefficients");
   chain.domain = kFerruleDomain;
   table.add(chain);
 }

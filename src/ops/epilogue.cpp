@@ -13,20 +13,27 @@ constexpr auto kActivationNames =
 
 }  // namespace
 
-EpilogueParams epilogue_params(const Attributes& attributes) {
-  const std::int64_t kind = attributes.get_int("activation", 0);
+Activation activation_attribute(const Attributes& attributes, const std::string& name) {
+  const std::int64_t kind = attributes.get_int(name, 0);
   if (kind < 0 || kind >= std::ssize(kActivationNames)) {
     fail(ErrorCode::InvalidModel, "there is no activation number {}", kind);
   }
-  return {{static_cast<ActivationKind>(kind), attributes.get_float("activation_alpha", 0),
-           attributes.get_float("activation_beta", 0)},
-          attributes.get_flag("residual_last")};
+  return {static_cast<ActivationKind>(kind), attributes.get_float(name + "_alpha", 0),
+          attributes.get_float(name + "_beta", 0)};
+}
+
+void set_activation_attribute(Attributes& attributes, const std::string& name, const Activation& activation) {
+  attributes.set(name, static_cast<std::int64_t>(activation.kind));
+  attributes.set(name + "_alpha", activation.alpha);
+  attributes.set(name + "_beta", activation.beta);
+}
+
+EpilogueParams epilogue_params(const Attributes& attributes) {
+  return {activation_attribute(attributes, "activation"), attributes.get_flag("residual_last")};
 }
 
 void set_epilogue_params(Attributes& attributes, const EpilogueParams& params) {
-  attributes.set("activation", static_cast<std::int64_t>(params.activation.kind));
-  attributes.set("activation_alpha", params.activation.alpha);
-  attributes.set("activation_beta", params.activation.beta);
+  set_activation_attribute(attributes, "activation", params.activation);
   attributes.set("residual_last", std::int64_t{params.residual_last ? 1 : 0});
 }
 

@@ -18,6 +18,10 @@ struct EpilogueParams {
   bool residual_last = false;
 };
 
+/// An activation is three attributes: `name`, and that with "_alpha" and "_beta".
+Activation activation_attribute(const Attributes& attributes, const std::string& name);
+void set_activation_attribute(Attributes& attributes, const std::string& name, const Activation& activation);
+
 EpilogueParams epilogue_params(const Attributes& attributes);
 void set_epilogue_params(Attributes& attributes, const EpilogueParams& params);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/operators.hpp"
+#include "ops/window.hpp"
 #include "ops/working_type.hpp"
 
 namespace ferrule::detail {
@@ -61,9 +62,10 @@ void group_norm_rule(ShapeContext& context) {
   const Dims& dims = context.dims(0);
   context.require(dims.size() >= 2, "the input needs a batch and a channel dimension");
   context.set_dims(dims);
-  const GroupNormParams params = group_norm_params(context.node(), dims[1]);
-  context.require(may_equal(floor_div(dims[1], params.groups) * params.groups, dims[1]),
-                  "{} channels do not divide into {} groups", dims[1], params.groups);
+  const Dim channels = is_channels_last(context.node()) ? dims.back() : dims[1];
+  const GroupNormParams params = group_norm_params(context.node(), channels);
+  context.require(may_equal(floor_div(channels, params.groups) * params.groups, channels),
+                  "{} channels do not divide into {} groups", channels, params.groups);
   require_parameter_dims(context, {params.scales});
 }
 
@@ -156,6 +158,11 @@ void add_batch_norm(OperatorTable& table, std::int64_t since, std::size_t output
 void add_group_norms(OperatorTable& table) {
   table.add(
       {.type = "InstanceNormalization", .rule = group_norm_rule, .inputs = {3}, .attributes = "epsilon"});
+  table.add({.type = "ChannelsLastGroupNorm",
+             .rule = group_norm_rule,
+             .inputs = {3},
+             .attributes = "epsilon num_groups",
+             .domain = kFerruleDomain});
   table.add({.type = "GroupNormalization",
              .since = 18,
              .rule = group_norm_rule,

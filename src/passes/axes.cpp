@@ -19,6 +19,11 @@ Edge* channel_vector(Match& match, Edge* constant, std::int64_t channels) {
   return match.add_floats(Floats(static_cast<std::size_t>(channels), match.floats(constant)[0]), {channels});
 }
 
+bool likely_same(const std::optional<Dims>& a, const std::optional<Dims>& b) {
+  return a && b &&
+         std::ranges::equal(*a, *b, [](Dim x, Dim y) { return may_equal(x, y) && x.is(1) == y.is(1); });
+}
+
 std::optional<ReduceParams> known_reduction(const Match& match, const Node& node) {
   const std::optional<Dims>& dims = node.inputs[0]->type.dims;
   const Edge* axes = node.input(1);

@@ -8,6 +8,7 @@
 #include "ir/shape_context.hpp"
 #include "ops/arguments.hpp"
 #include "ops/movement.hpp"
+#include "ops/normalization.hpp"
 #include "ops/permutation.hpp"
 #include "ops/window.hpp"
 #include "passes/axes.hpp"
@@ -250,10 +251,56 @@ Edge* sink_through_resize(Match& m) {
   return sink_image(m, std::move(spec));
 }
 
+/// Whether a Reshape regroups only the spatial axes, with a target whose entries keep their meaning when they
+/// move. A 0 would not.
+bool regroups_pixels(const Match& m) {
+  const std::optional<Dims>& target = m["shape"]->type.contents;
+  if (channels_last_source(m["x"]) == nullptr || !is_float(m) || !target || target->size() < 3 ||
+      !m.result().dims)
+    return false;
+  const Dims& input = *m["x"]->type.dims;
+  const bool replaces_channels = m["shape"]->is_constant() && input[1].is_constant() && input[1].value() > 0;
+  return same(std::span(input).first(2), std::span(*m.result().dims).first(2)) &&
+         std::none_of(target->begin() + (replaces_channels ? 2 : 1), target->end(),
+                      [](Dim dim) { return dim.is(0) || dim.is_unknown(); });
+}
+
+Edge* sink_through_reshape(Match& m) {
+  NodeSpec spec = spec_of(m.root());
+  if (std::optional<Ints> target = constant_list(m, "shape", 1); target && (*target)[1] == 0) {
+    (*target)[1] = (*m["x"]->type.dims)[1].value();
+    spec.inputs[1] = int_list(m, *target);
+  }
+  spec.inputs[1] =
+      m.add({"Gather", {spec.inputs[1], int_list(m, channels_last_permutation(m.result().dims->size()))}});
+  return sink_image(m, std::move(spec));
+}
+
+bool can_sink_group_norm(const Match& m) {
+  // Only the CPU has the kernel. In opset 18, the scales are the groups' and not the channels'.
+  const Node& node = m.root();
+  return is_float(m) && node.device.type == DeviceType::Cpu && can_sink_image(m) &&
+         (*m["x"]->type.dims)[1].is_constant() && (*m["x"]->type.dims)[1].value() > 0 &&
+         statistics_type(node) == DataType::Float32 &&
+         same(group_norm_params(node, (*m["x"]->type.dims)[1]).scales, (*m["x"]->type.dims)[1]);
+}
+
+Edge* sink_through_group_norm(Match& m) {
+  const GroupNormParams params = group_norm_params(m.root(), (*m["x"]->type.dims)[1]);
+  return sink_image(m, {"ChannelsLastGroupNorm",
+                        m.root().inputs,
+                        {{"epsilon", params.epsilon}, {"num_groups", params.groups.value()}},
+                        std::string(kFerruleDomain)});
+}
+
 /// A transpose is not worth computing for the sake of its shape.
 Edge* read_channels_last_shape(Match& m) {
-  Edge* shape = m.add({"Shape", {channels_last_source(m["x"])}});
-  return m.build({"Gather", {shape, int_list(m, channels_first_permutation(rank_of(m["x"])))}});
+  Edge* places = int_list(m, channels_first_permutation(rank_of(m["x"])));
+  const Attributes& range = m.root().attributes;
+  places = m.add(
+      {"Slice",
+       {places, int_list(m, {range.get_int("start", 0)}), int_list(m, {range.get_int("end", kMaxRank)})}});
+  return m.build({"Gather", {m.add({"Shape", {channels_last_source(m["x"])}}), places}});
 }
 
 /// The reduction, if it is one of a transposed tensor over exactly its spatial axes.
@@ -293,6 +340,17 @@ std::shared_ptr<const Pass> use_channels_last() {
   add_spatial(*rules, "AveragePool", "ChannelsLastAveragePool");
   add_reduction(*rules, op("GlobalAveragePool", {x}) | op("ReduceMean", {x}), "ReduceMean");
   add_reduction(*rules, op("GlobalMaxPool", {x}) | op("ReduceMax", {x}), "ReduceMax");
+  // At once, since at rank 3 the result would pass for a transposed image, and sink.
+  rules->add(
+      op("Transpose", {x}),
+      [](const Match& m) {
+        return channels_last_source(m["x"]) != nullptr &&
+               transpose_permutation(m.root(), rank_of(m["x"])) == channels_last_permutation(rank_of(m["x"]));
+      },
+      [](Match& m) { return channels_last_source(m["x"]); });
+  rules->add(op("Reshape", {x, any("shape")}), regroups_pixels, sink_through_reshape);
+  rules->add(op("InstanceNormalization", {x}) | op("GroupNormalization", {x}), can_sink_group_norm,
+             sink_through_group_norm);
   rules->add(op("Concat"), can_sink, sink_through_concat);
   rules->add(
       op("Pad", {x}) | op("Slice", {x}),
@@ -300,10 +358,7 @@ std::shared_ptr<const Pass> use_channels_last() {
       sink_through_listed_axes);
   rules->add(op("Resize", {x}) | op("Upsample", {x}), can_sink_resize, sink_through_resize);
   rules->add(
-      op("Shape", {x}),
-      [](const Match& m) {
-        return channels_last_source(m["x"]) != nullptr && m.root().attributes == Attributes{};
-      },
+      op("Shape", {x}), [](const Match& m) { return channels_last_source(m["x"]) != nullptr; },
       read_channels_last_shape);
   rules->add(
       any_op(), [](const Match& m) { return m.root().op->has(kElementwise) && can_sink(m); },

@@ -138,12 +138,8 @@ Edge* fold_bias(Match& m) {
 
 /// The kernels add any residual that broadcasts, but are faster only with one of the product's own shape.
 bool takes_residual(const Match& m) {
-  const std::optional<Dims>& product = m["layer"]->type.dims;
-  const std::optional<Dims>& residual = m["residual"]->type.dims;
-  const auto likely_equal = [](Dim a, Dim b) { return may_equal(a, b) && a.is(1) == b.is(1); };
   return !is_transposed_conv(m.node("layer")) && m["residual"] != m["layer"] &&
-         Layer(m).residual() == nullptr && product && residual &&
-         std::ranges::equal(*product, *residual, likely_equal);
+         Layer(m).residual() == nullptr && likely_same(m["layer"]->type.dims, m["residual"]->type.dims);
 }
 
 Edge* fold_residual(Match& m) {

@@ -8,6 +8,9 @@
 namespace ferrule::detail {
 namespace {
 
+// Keeps the vector of ones, which a scale that follows replaces, from being a large constant.
+constexpr std::int64_t kMaxChannels = 1 << 20;
+
 bool is_mean_of_last_axis(const Match& m, std::string_view name) {
   const std::optional<ReduceParams> params = known_reduction(m, m.node(name));
   return params && params->keep_dims && params->axes.count() == 1 &&
@@ -22,8 +25,6 @@ Pattern root_mean_square(const Pattern& value) {
 }
 
 bool normalizes_last_axis(const Match& m) {
-  // Keeps the vector of ones, which a scale that follows replaces, from being a large constant.
-  constexpr std::int64_t kMaxChannels = 1 << 20;
   return is_float(m) && (m["mean"] == nullptr || is_mean_of_last_axis(m, "mean")) &&
          is_mean_of_last_axis(m, "mean_square") && m.result().dims->back().is_constant() &&
          channels_of(m) <= kMaxChannels;
@@ -65,6 +66,60 @@ void add_rms_norm(RewritePass& rules) {
   const Pattern x = any("x");
   const Pattern root = root_mean_square(x);
   add_norm(rules, "RMSNormalization", x / root | x * (op("Reciprocal", {root}) | scalar(1) / root));
+}
+
+bool has_fixed_channels(const Match& m) {
+  const std::optional<Dims>& dims = m["x"]->type.dims;
+  return is_float(m) && m.root().device.type == DeviceType::Cpu && dims && dims->size() >= 3 &&
+         (*dims)[1].is_constant() && (*dims)[1].value() > 0 && (*dims)[1].value() <= kMaxChannels;
+}
+
+/// Whether x is normalized as [batch, groups, rest], and then takes its shape again.
+bool normalizes_groups(const Match& m) {
+  const TypeInfo& grouped = m["grouped"]->type;
+  if (!has_fixed_channels(m) || !grouped.has_rank(3) || !m.result().dims) return false;
+  const Dims& dims = *m["x"]->type.dims;
+  const std::int64_t groups = m["scale"]->weight->shape.element_count();
+  return same(dims, *m.result().dims) && same(dims[0], (*grouped.dims)[0]) && (*grouped.dims)[1].is(groups) &&
+         groups > 0 && dims[1].value() % groups == 0;
+}
+
+void add_group_norm(RewritePass& rules) {
+  // PyTorch exports GroupNorm this way.
+  const Pattern x = any("x");
+  const Pattern norm =
+      op("InstanceNormalization", {op("Reshape", {x}).named("grouped"), constant("scale"), constant("bias")});
+  rules.add(op("Reshape", {norm.named("norm")}), normalizes_groups, [](Match& m) {
+    const std::int64_t channels = (*m["x"]->type.dims)[1].value();
+    const std::int64_t groups = m["scale"]->weight->shape.element_count();
+    const auto for_channels = [&](std::string_view name) {
+      Floats values;
+      for (const float value : m.floats(m[name]))
+        values.insert(values.end(), static_cast<std::size_t>(channels / groups), value);
+      return m.add_floats(values, {channels});
+    };
+    return m.build(
+        {"GroupNormalization",
+         {m["x"], for_channels("scale"), for_channels("bias")},
+         {{"epsilon", group_norm_params(m.node("norm"), groups).epsilon}, {"num_groups", groups}}});
+  });
+
+  // Over a line of open length, this is not a layer's normalization but each channel's.
+  const Pattern centered = (x - op("ReduceMean", {x}).named("mean")).named("centered");
+  rules.add(
+      centered / root_mean_square(centered),
+      [](const Match& m) {
+        return has_fixed_channels(m) && m["x"]->type.has_rank(3) && is_mean_of_last_axis(m, "mean") &&
+               is_mean_of_last_axis(m, "mean_square");
+      },
+      [](Match& m) {
+        const std::int64_t channels = (*m["x"]->type.dims)[1].value();
+        const auto filled = [&](float value) {
+          return m.add_floats(Floats(static_cast<std::size_t>(channels), value), {channels});
+        };
+        return m.build(
+            {"InstanceNormalization", {m["x"], filled(1), filled(0)}, {{"epsilon", m.number("epsilon", 0)}}});
+      });
 }
 
 struct Affine {
@@ -121,6 +176,7 @@ std::shared_ptr<const Pass> fuse_normalizations() {
   auto rules = std::make_shared<RewritePass>("fuse_normalizations");
   add_layer_norm(*rules);
   add_rms_norm(*rules);
+  add_group_norm(*rules);
   add_batch_norm(*rules);
   return rules;
 }

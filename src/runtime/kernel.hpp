@@ -20,11 +20,13 @@ namespace ferrule::detail {
 /// kernel.
 class KernelSetup {
  public:
-  KernelSetup(const Node& node, const WeightResolver& weights, WeightPool& pool)
-      : node_(node), weights_(weights), pool_(pool), taken_(node.inputs.size()) {}
+  KernelSetup(const Node& node, const WeightResolver& weights, WeightPool& pool, Threads threads = Threads())
+      : node_(node), weights_(weights), pool_(pool), threads_(threads), taken_(node.inputs.size()) {}
 
   const Node& node() const { return node_; }
   const Attributes& attributes() const { return node_.attributes; }
+  /// For packing weights.
+  const Threads& threads() const { return threads_; }
   DataType dtype(std::size_t input) const { return node_.inputs[input]->type.dtype; }
   bool is_constant(std::size_t input) const {
     return node_.input(input) != nullptr && node_.input(input)->is_constant();
@@ -35,6 +37,11 @@ class KernelSetup {
   Tensor take_constant(std::size_t input) {
     taken_[input] = true;
     return weights_.load(*node_.inputs[input]->weight);
+  }
+  /// The same as bytes, which need not be aligned.
+  std::shared_ptr<const void> take_bytes(std::size_t input) {
+    taken_[input] = true;
+    return weights_.view(*node_.inputs[input]->weight);
   }
   bool is_taken(std::size_t input) const { return taken_[input]; }
 
@@ -48,6 +55,7 @@ class KernelSetup {
   const Node& node_;
   const WeightResolver& weights_;
   WeightPool& pool_;
+  Threads threads_;
   std::vector<bool> taken_;
 };
 

@@ -28,6 +28,7 @@ struct BuildContext {
   WeightPool& pool;
   std::vector<StepInfo>& report;
   std::span<NodePlacement> placement;
+  Threads threads;
 };
 
 class ProgramBuilder {
@@ -153,7 +154,7 @@ class ProgramBuilder {
     for (const Edge* input : node.inputs) step.inputs.push_back(slot(input));
     for (const Edge* output : node.outputs) step.outputs.push_back(slot(output));
     step.memory = memory_of(node);
-    KernelSetup setup(node, context_.weights, context_.pool);
+    KernelSetup setup(node, context_.weights, context_.pool, context_.threads);
     BuiltRegion region;
     try {
       if (is_region(node)) region = build_region(node, context_.providers, context_.weights);
@@ -245,9 +246,10 @@ class ProgramBuilder {
 
 std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
                                              const WeightResolver& weights, std::vector<StepInfo>& report,
-                                             std::span<NodePlacement> placement) {
+                                             std::span<NodePlacement> placement, Threads threads) {
   WeightPool pool;
-  return ProgramBuilder(std::move(graph), {providers, weights, pool, report, placement}, std::nullopt)
+  return ProgramBuilder(std::move(graph), {providers, weights, pool, report, placement, threads},
+                        std::nullopt)
       .build();
 }
 

@@ -121,6 +121,7 @@ struct Program {
 /// is in a subgraph.
 std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
                                              const WeightResolver& weights, std::vector<StepInfo>& report,
-                                             std::span<NodePlacement> placement = {});
+                                             std::span<NodePlacement> placement = {},
+                                             Threads threads = Threads());
 
 }  // namespace ferrule::detail

@@ -15,12 +15,12 @@ namespace {
 
 void with_pass_context(const Model& model, const Options& options, const ProviderSet& providers,
                        FunctionRef<void(PassContext)> body) {
-  // The CPU's options count only if the CPU was selected and started with them.
+  // The CPU's options count only if the CPU was selected and started with them. Folding is never rounded.
   CpuOptions cpu_options;
   std::vector<DeviceId> targets;
   for (const ProviderId id : providers.priority()) {
     targets.push_back(providers.get(id).device());
-    if (providers.get(id).name() == "cpu") cpu_options = options.cpu;
+    if (providers.get(id).name() == "cpu") cpu_options.max_isa = options.cpu.max_isa;
   }
   const ProviderEvaluator evaluator(cpu::make_provider(cpu_options), *model.weights);
   body({.weights = *model.weights, .evaluator = evaluator, .targets = targets});

@@ -90,7 +90,7 @@ Runner::Runner(Model& model, const Options& options, ProviderSet started, Thread
   const std::size_t inter_threads = resolve_threads("inter_threads", options.inter_threads);
   if (options.parallel_execution) executor_options_.inter_threads = inter_threads;
   placement = place_model(model, options, providers);
-  program_ = build_program(std::move(model.graph), providers, *model.weights, steps, placement);
+  program_ = build_program(std::move(model.graph), providers, *model.weights, steps, placement, threads);
   for (const Memory& memory : std::span(program_->memories).subspan(1)) devices_.push_back(memory.id());
   why_no_graph_ = why_no_cuda_graph(*program_, model.info, options, is_compiled_);
   if (!why_no_graph_)

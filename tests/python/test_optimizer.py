@@ -136,7 +136,7 @@ CONV = "a = Conv<pads=[1,1,1,1]>(x, filter)"
         (f"{LINEAR} y = Add(a, a)", "y", "gemm.packed add"),
         (f"{LINEAR} y = Add(a, v1)", "y a", "gemm.packed add"),
         (f"{LINEAR} y = Relu(a) o = Neg(a)", "y o", "gemm.packed relu neg"),
-        (NORM.replace("Mul(n, v1)", "Mul(n, column)"), "y", "layer_norm mul add"),
+        (NORM.replace("Mul(n, v1)", "Mul(n, column)"), "y", "layer_norm chain.mul+add"),
         (NORM, "y t", "layer_norm add"),
         (ATTENTION.replace("Mul(q, half)", "Mul(q, v1)"), "y", "transpose mul attention"),
         (ATTENTION.replace("[0,2,1,3]>(o)", "[0,1,3,2]>(o)"), "y", "attention transpose"),

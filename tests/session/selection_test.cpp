@@ -163,7 +163,6 @@ TEST_F(SelectionTest, RefusesWhatCanNeverWork) {
 TEST_F(SelectionTest, OptionsAreCheckedOnlyWhenTheirProviderStarts) {
   installed = {"cuda"};
   for (const auto& [bad, cause] : std::vector<std::pair<Options, std::string>>{
-           {{.cpu = {.precision = "bf16"}}, "no bfloat16 products"},
            {{.cpu = {.precision = "f8"}}, "cpu.precision is 'f8'"},
            {{.cpu = {.max_isa = "mmx"}}, "mmx"},
            {{.provider_options = {{"CPU", {{"precision", "f32"}}}}}, "the option 'cpu' instead"}}) {

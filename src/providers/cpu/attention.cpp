@@ -152,7 +152,7 @@ class AttentionKernel final : public Kernel {
     plan.scores = take(kQueryBlock * plan.score_stride);
     plan.results = take(kQueryBlock * plan.result_width);
     plan.maxima = take(kQueryBlock);
-    plan.sums = take(kQueryBlock);
+    plan.sums = take(kQueryBlock * simd_.lanes);
     const auto threads = static_cast<int64_t>(context.threads().count());
     plan.scratch = context.reserve_scratch<float>(checked_mul(plan.thread_size, threads));
     plan.packed_offsets = context.reserve_scratch<PackedOffsets>(threads);
@@ -205,7 +205,7 @@ class AttentionKernel final : public Kernel {
 
   void normalize(const Plan& plan, const float* scratch, int64_t rows, float* y) const {
     for (int64_t row = 0; row < rows; ++row, y += plan.output.row_stride) {
-      const float sum = scratch[plan.sums + row];
+      const float sum = simd_.sum(scratch + plan.sums + row * simd_.lanes, simd_.lanes);
       const float factor = 1 / sum;
       if (sum > 0 || !params_.zero_nan_rows) {
         simd_.binary(BinaryOp::Mul, scratch + plan.results + row * plan.result_width, 1, &factor, 0, y,

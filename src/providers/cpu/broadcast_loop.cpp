@@ -71,14 +71,14 @@ BroadcastLoop::BroadcastLoop(const InnerLoop& inner, std::span<const ArrayType> 
 }
 
 void BroadcastLoop::plan_rows(const Shape& shape, const std::array<Strides, kMaxLoopInputs>& strides) {
-  const StridedLoop elements(shape, {strides[0], strides[1], strides[2]});
+  const StridedLoop elements(shape, {strides[0], strides[1], strides[2], strides[3]});
   rows_ = elements;
   if (elements.run_length() < std::min(kShortRun, elements.count())) {
     Shape outer = shape;
     for (std::size_t axis = shape.rank() - 1; row_length_ < elements.run_length(); --axis) {
       row_length_ *= std::exchange(outer[axis], 1);
     }
-    rows_ = StridedLoop(outer, {strides[0], strides[1], strides[2]});
+    rows_ = StridedLoop(outer, {strides[0], strides[1], strides[2], strides[3]});
   }
   for (std::size_t i = 0; i < input_count_; ++i) {
     const bool varies_in_row = elements.run_steps()[i] != 0;

@@ -12,13 +12,13 @@ std::unique_ptr<ConvMethod> choose_method(const Microkernels& simd, const Node& 
                                           bool is_constant) {
   const ConvParams params = conv_params(node, weights);
   if (is_transposed_conv(node)) return make_transposed_conv(simd, weights, params);
-  if (params.groups > 1 && weights[0] == params.groups && weights[1] == 1)
-    return make_depthwise_conv(simd, weights);
+  if (is_depthwise(weights, params)) return make_depthwise_conv(simd, weights);
   // Winograd's method rounds differently, so a graph that is run as written does without.
   if (is_constant && is_channels_last(node)) {
     const std::optional<Dims>& dims = node.inputs[0]->type.dims;
     const auto input = dims ? std::optional(ImageDims::of(*dims, true)) : std::nullopt;
     if (auto winograd = make_winograd_conv(simd, weights, params, input)) return winograd;
+    if (auto winograd = make_winograd_line_conv(simd, weights, params, input)) return winograd;
   }
   return make_direct_conv(simd, weights, params);
 }
@@ -96,6 +96,7 @@ void add_conv_kernels(KernelRegistry& registry, const Microkernels& simd) {
   registry.add("FusedConvTranspose", kFerruleDomain, 1, entry);
   registry.add(
       "DeformConv", 19, [&simd](KernelSetup& setup) { return make_column_conv(setup.node(), simd); }, floats);
+  add_depthwise_block_kernel(registry, simd);
   add_col2im_kernel(registry);
 }
 

@@ -38,21 +38,13 @@ class DepthwiseConv final : public ConvMethod {
  private:
   void convolve_row(const ImageGeometry& geometry, const ConvOperands& operands, int64_t row,
                     const float** inputs) const {
-    const ImageAxis& width = geometry.width();
-    const int64_t offset = row * width.output * channels_;
+    const int64_t offset = row * geometry.width().output * channels_;
     geometry.find_input_rows(operands.x, row, inputs);
-    simd_.depthwise_row({.inputs = inputs,
-                         .tap_rows = geometry.tap_rows(),
-                         .input_width = width.input,
-                         .weights = operands.packed_weights,
-                         .kernel_width = width.kernel,
-                         .stride = width.stride,
-                         .dilation = width.dilation,
-                         .pad = width.pad_begin,
-                         .channels = channels_,
-                         .y = operands.y + offset,
-                         .output_width = width.output,
-                         .epilogue = shifted(operands.epilogue, offset, 0)});
+    DepthwiseRow arguments = depthwise_row(geometry, operands.packed_weights);
+    arguments.inputs = inputs;
+    arguments.y = operands.y + offset;
+    arguments.epilogue = shifted(operands.epilogue, offset, 0);
+    simd_.depthwise_row(arguments);
   }
 
   const Microkernels& simd_;
@@ -61,6 +53,20 @@ class DepthwiseConv final : public ConvMethod {
 };
 
 }  // namespace
+
+DepthwiseRow depthwise_row(const ImageGeometry& geometry, const float* packed_weights) {
+  const ImageAxis& width = geometry.width();
+  return {.tap_rows = geometry.tap_rows(),
+          .input_width = width.input,
+          .weights = packed_weights,
+          .kernel_width = width.kernel,
+          .stride = width.stride,
+          .dilation = width.dilation,
+          .pad = width.pad_begin,
+          .channels = geometry.output_channels,
+          .output_width = width.output,
+          .epilogue = {}};
+}
 
 std::unique_ptr<ConvMethod> make_depthwise_conv(const Microkernels& simd, const Shape& weights) {
   return std::make_unique<DepthwiseConv>(simd, weights);

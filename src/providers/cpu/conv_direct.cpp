@@ -58,6 +58,7 @@ class DirectRunner {
             context.scratch<const float*>(tables_) + static_cast<int64_t>(thread) * table_size_;
         fill_table(x, zeros, task, table);
         rows.table = table;
+        rows.zeros = zeros;
       }
       const int64_t column = task.item * columns_;
       const int64_t offset = task.first_row * geometry_.output_channels + column;
@@ -119,10 +120,16 @@ class DirectRunner {
       const float** entries = table + done;
       for (const float* row : std::span(input_rows, static_cast<std::size_t>(geometry_.tap_rows()))) {
         for (int64_t tap = 0; tap < pieces_per_row_; ++tap, entries += task.rows) {
-          for (int64_t i = 0; i < count; ++i) {
-            const int64_t position = width.source(first + i, tap);
-            entries[i] = row != nullptr && width.contains(position) ? row + position * channels : zeros;
-          }
+          // The pixels from `begin` to before `end` have this tap on the input.
+          const int64_t start = width.source(first, tap);
+          const auto before = [&](int64_t limit) {
+            return std::min(ceil_div(std::max<int64_t>(limit - start, 0), width.stride), count);
+          };
+          const int64_t begin = before(0);
+          const int64_t end = row != nullptr ? before(width.input) : begin;
+          std::fill(entries, entries + begin, zeros);
+          for (int64_t i = begin; i < end; ++i) entries[i] = row + (start + i * width.stride) * channels;
+          std::fill(entries + end, entries + count, zeros);
         }
       }
       done += count;

@@ -7,6 +7,8 @@
 
 #include "ops/conv.hpp"
 #include "providers/cpu/image.hpp"
+#include "providers/cpu/simd/arguments.hpp"
+#include "runtime/kernel_registry.hpp"
 
 namespace ferrule::detail::cpu {
 
@@ -40,6 +42,16 @@ std::unique_ptr<ConvMethod> make_direct_conv(const Microkernels& simd, const Sha
 /// For one input and one output channel in each group.
 std::unique_ptr<ConvMethod> make_depthwise_conv(const Microkernels& simd, const Shape& weights);
 
+inline bool is_depthwise(const Shape& weights, const ConvParams& params) {
+  return params.groups > 1 && weights[0] == params.groups && weights[1] == 1;
+}
+
+/// The arguments for any output row of it, but for the places of that row and its inputs.
+DepthwiseRow depthwise_row(const ImageGeometry& geometry, const float* packed_weights);
+
+/// conv_block.cpp
+void add_depthwise_block_kernel(KernelRegistry& registry, const Microkernels& simd);
+
 /// Any transposed convolution. Its epilogue has no residual.
 std::unique_ptr<ConvMethod> make_transposed_conv(const Microkernels& simd, const Shape& weights,
                                                  const ConvParams& params);
@@ -49,5 +61,10 @@ std::unique_ptr<ConvMethod> make_transposed_conv(const Microkernels& simd, const
 std::unique_ptr<ConvMethod> make_winograd_conv(const Microkernels& simd, const Shape& weights,
                                                const ConvParams& params,
                                                const std::optional<ImageDims>& input);
+
+/// The same for a convolution along one axis.
+std::unique_ptr<ConvMethod> make_winograd_line_conv(const Microkernels& simd, const Shape& weights,
+                                                    const ConvParams& params,
+                                                    const std::optional<ImageDims>& input);
 
 }  // namespace ferrule::detail::cpu

@@ -12,8 +12,8 @@ namespace {
 
 // With fewer channels, the transforms cost more than the saved products.
 constexpr int64_t kMinChannels = 16;
-// Reading a weight from memory takes about as long as multiplying it with this many rows.
-constexpr double kRowsPerWeightRead = 16;
+// Reading a weight from memory takes about as long as multiplying it with this many rows for each lane.
+constexpr double kRowsPerWeightRead = 1.5;
 // Output channels that are finished at a time: their products stay in the cache for the transform back.
 constexpr int64_t kGroupColumns = 64;
 // Tiles in a batch: enough to pay for reading the weights, and few enough to stay near the core.
@@ -214,7 +214,8 @@ class WinogradConv final : public ConvMethod {
 
 /// The side of the fastest tile, or 1 for the direct method. Larger tiles save products, but their weights
 /// are larger too, and with few tiles reading those takes longer than multiplying them.
-int64_t choose_tile(const Shape& weights, const Window& window, const std::optional<ImageDims>& input) {
+int64_t choose_tile(const Microkernels& simd, const Shape& weights, const Window& window,
+                    const std::optional<ImageDims>& input) {
   // Networks add channels as they shrink the image, so many channels suggest few tiles.
   constexpr int64_t kMostPairsForLargeTiles = 256 * 256;
   if (!input || !to_constants(input->spatial))
@@ -224,7 +225,8 @@ int64_t choose_tile(const Shape& weights, const Window& window, const std::optio
     for (std::size_t axis = 0; axis < 2; ++axis) {
       tiles *= static_cast<double>(ceil_div(window.output_size(axis, input->spatial[axis]).value(), tile));
     }
-    return static_cast<double>((tile + 2) * (tile + 2)) * std::max(tiles, kRowsPerWeightRead);
+    return static_cast<double>((tile + 2) * (tile + 2)) *
+           std::max(tiles, kRowsPerWeightRead * static_cast<double>(simd.lanes));
   };
   return std::ranges::min({1, 2, 4}, {}, cost);
 }
@@ -242,7 +244,7 @@ std::unique_ptr<ConvMethod> make_winograd_conv(const Microkernels& simd, const S
       std::min(weights[0], weights[1]) < kMinChannels) {
     return nullptr;
   }
-  const int64_t tile = choose_tile(weights, params.window, input);
+  const int64_t tile = choose_tile(simd, weights, params.window, input);
   return tile == 1 ? nullptr : std::make_unique<WinogradConv>(simd, weights, tile);
 }
 

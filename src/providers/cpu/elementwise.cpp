@@ -12,24 +12,27 @@ class LoopKernel final : public Kernel {
  public:
   explicit LoopKernel(const InnerLoop& inner) : inner_(inner) {}
 
-  void prepare(KernelContext& context) const override {
-    std::array<ArrayType, kMaxLoopInputs> inputs;
-    for (std::size_t i = 0; i < context.input_count(); ++i) inputs[i] = ArrayType::of(context.input(i));
-    context.set_plan(BroadcastLoop(inner_, std::span(inputs).first(context.input_count()),
-                                   ArrayType::of(context.output())));
-  }
-
-  void run(const KernelContext& context) const override {
-    BroadcastLoop::Inputs inputs{};
-    for (std::size_t i = 0; i < context.input_count(); ++i) inputs[i] = context.input(i).bytes();
-    context.plan<BroadcastLoop>().run(context.threads(), inputs, context.output().bytes());
-  }
+  void prepare(KernelContext& context) const override { prepare_loop(context, inner_); }
+  void run(const KernelContext& context) const override { run_loop(context); }
 
  private:
   InnerLoop inner_;
 };
 
 }  // namespace
+
+void prepare_loop(KernelContext& context, const InnerLoop& inner) {
+  std::array<ArrayType, kMaxLoopInputs> inputs;
+  for (std::size_t i = 0; i < context.input_count(); ++i) inputs[i] = ArrayType::of(context.input(i));
+  context.set_plan(
+      BroadcastLoop(inner, std::span(inputs).first(context.input_count()), ArrayType::of(context.output())));
+}
+
+void run_loop(const KernelContext& context) {
+  BroadcastLoop::Inputs inputs{};
+  for (std::size_t i = 0; i < context.input_count(); ++i) inputs[i] = context.input(i).bytes();
+  context.plan<BroadcastLoop>().run(context.threads(), inputs, context.output().bytes());
+}
 
 LoopChoice by_type(InnerLoops loops) {
   return [loops = std::move(loops)](const Node& node) -> std::optional<InnerLoop> {
@@ -67,6 +70,7 @@ void add_loop_kernel(KernelRegistry& registry, std::string_view type, std::int64
 void add_elementwise_kernels(KernelRegistry& registry, const Microkernels& simd) {
   add_arithmetic_kernels(registry, simd);
   add_bitwise_kernels(registry);
+  add_chain_kernel(registry, simd);
   add_exponential_kernels(registry, simd);
   add_function_kernels(registry, simd);
   add_logic_kernels(registry);

@@ -11,6 +11,10 @@
 
 namespace ferrule::detail::cpu {
 
+/// The two halves of a kernel that applies one loop to all of its node's inputs.
+void prepare_loop(KernelContext& context, const InnerLoop& inner);
+void run_loop(const KernelContext& context);
+
 /// The loop that computes a node; nothing if there is none for its types.
 using LoopChoice = std::function<std::optional<InnerLoop>(const Node&)>;
 
@@ -21,7 +25,7 @@ LoopChoice by_type(InnerLoops loops);
 /// Declines the nodes for which there is no loop.
 KernelCheck has_loop(LoopChoice choice);
 
-/// The factory of a kernel that applies one loop to all of its node's inputs.
+/// The factory of such a kernel.
 KernelFactory loop_kernel(LoopChoice choice);
 
 /// Adds a `loop_kernel` with its check.
@@ -41,6 +45,8 @@ inline float odd_series(float t, float q) {
 void add_arithmetic_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_bits.cpp
 void add_bitwise_kernels(KernelRegistry& registry);
+/// elementwise_chain.cpp
+void add_chain_kernel(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_exponentials.cpp
 void add_exponential_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_functions.cpp

@@ -175,8 +175,8 @@ void add_function_kernels(KernelRegistry& registry, const Microkernels& simd) {
   add("Tanh", 1, function_loops<Tanh>(simd, [](double x) { return std::tanh(x); }));
   add("Erf", 9, erf_loops(simd));
   add("Log", 1, unary_loops(kFloats, [](auto x) { return std::log(x); }));
-  add("Sin", 7, unary_loops(kFloats, [](auto x) { return std::sin(x); }));
-  add("Cos", 7, unary_loops(kFloats, [](auto x) { return std::cos(x); }));
+  add("Sin", 7, function_loops<Sin>(simd, [](double x) { return std::sin(x); }));
+  add("Cos", 7, function_loops<Cos>(simd, [](double x) { return std::cos(x); }));
   add("Tan", 7, unary_loops(kFloats, [](auto x) { return std::tan(x); }));
   add("Asin", 7, unary_loops(kFloats, [](auto x) { return std::asin(x); }));
   add("Acos", 7, unary_loops(kFloats, [](auto x) { return std::acos(x); }));

@@ -13,6 +13,10 @@ constexpr std::array kActivationOps = {
 
 }  // namespace
 
+UnaryFunction function_of(const Activation& activation) {
+  return {kActivationOps[static_cast<std::size_t>(activation.kind)], activation.alpha, activation.beta};
+}
+
 void expand(const float* x, const Shape& x_shape, const Shape& shape, float* y) {
   const StridedLoop loop(shape, {broadcast_strides(x_shape, shape)});
   loop.for_each_run(0, loop.count(),
@@ -27,8 +31,7 @@ void expand(const float* x, const Shape& x_shape, const Shape& shape, float* y) 
 
 FusedOutput::FusedOutput(KernelContext& context, const Shape& product) {
   const EpilogueParams params = epilogue_params(context.attributes());
-  activation_ = {kActivationOps[static_cast<std::size_t>(params.activation.kind)], params.activation.alpha,
-                 params.activation.beta};
+  activation_ = function_of(params.activation);
   residual_last_ = params.residual_last;
   if (!context.has_input(kResidualInput)) return;
   const Tensor& residual = context.input(kResidualInput);

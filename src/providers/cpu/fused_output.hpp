@@ -9,6 +9,8 @@
 
 namespace ferrule::detail::cpu {
 
+UnaryFunction function_of(const Activation& activation);
+
 /// Writes `x` broadcast to `shape`.
 void expand(const float* x, const Shape& x_shape, const Shape& shape, float* y);
 

@@ -1,6 +1,10 @@
 #include "providers/cpu/gemm.hpp"
 
 #include <algorithm>
+#include <cstring>
+
+#include "base/buffer.hpp"
+#include "base/float16.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -9,6 +13,10 @@ namespace {
 constexpr int64_t kMaxDepth = 512;
 constexpr int64_t kBlockFloats = 64 * 1024;
 constexpr int64_t kMaxRows = 240;
+// With few rows, a product waits for its weights. It gets them sooner if a panel's block stays in the
+// first-level cache, since reading that again competes with the prefetches.
+constexpr int64_t kFewRows = 64;
+constexpr int64_t kShallowBlockFloats = 8 * 1024;
 // Multiply-adds below which a task is not worth handing to another thread.
 constexpr double kMinTaskWork = 64 * 1024;
 constexpr int64_t kTasksPerThread = 4;
@@ -17,14 +25,21 @@ void pack_panel(const Microkernels& simd, const StridedMatrix& matrix, float* pa
   const int64_t width = simd.panel_width;
   if (matrix.columns < width) std::fill_n(panel, matrix.depth * width, 0.0F);
   if (matrix.column_stride == 1) {
-    for (int64_t k = 0; k < matrix.depth; ++k)
-      std::copy_n(matrix.data + k * matrix.depth_stride, matrix.columns, panel + k * width);
+    // The rows lie too far apart for the hardware to predict.
+    constexpr int64_t kRowsAhead = 8;
+    for (int64_t k = 0; k < matrix.depth; ++k) {
+      const float* ahead = matrix.data + std::min(k + kRowsAhead, matrix.depth - 1) * matrix.depth_stride;
+      for (int64_t n = 0; n < matrix.columns; n += kAlignment / sizeof(float)) __builtin_prefetch(ahead + n);
+      std::memcpy(panel + k * width, matrix.data + k * matrix.depth_stride,
+                  static_cast<std::size_t>(matrix.columns) * sizeof(float));
+    }
   } else if (matrix.depth_stride == 1) {
     simd.transpose(matrix.data, matrix.column_stride, panel, width, matrix.columns, matrix.depth);
   } else {
     for (int64_t k = 0; k < matrix.depth; ++k) {
       for (int64_t n = 0; n < matrix.columns; ++n)
-        panel[k * width + n] = matrix.data[k * matrix.depth_stride + n * matrix.column_stride];
+        std::memcpy(panel + k * width + n, matrix.data + k * matrix.depth_stride + n * matrix.column_stride,
+                    sizeof(float));
     }
   }
 }
@@ -46,16 +61,38 @@ void pack_rows(const Microkernels& simd, const StridedMatrix& matrix, float* pac
   }
 }
 
+void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, float* pairs) {
+  const int64_t width = simd.panel_width;
+  for (int64_t k = 0; k < depth; k += 2, panel += 2 * width, pairs += width) {
+    const float* second = k + 1 < depth ? panel + width : panel;
+    const std::uint32_t kept = k + 1 < depth ? ~0U : 0xFFFFU;
+    for (int64_t n = 0; n < width; ++n) {
+      const std::uint32_t pair =
+          (std::uint32_t{BFloat16::from(second[n]).bits} << 16U | BFloat16::from(panel[n]).bits) & kept;
+      std::memcpy(pairs + n, &pair, sizeof(pair));
+    }
+  }
+}
+
+int64_t widening_size(const Microkernels& simd) { return kMaxDepth * simd.panel_width; }
+
 void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int64_t first_panel,
                      int64_t last_panel) {
   const int64_t width = simd.panel_width;
   const PackedMatrix& b = product.b;
+  const bool widens = product.operands == Operands::RightPairs;
+  const int64_t stored_depth = widens ? ceil_div(b.depth, 2) : b.depth;
+  const auto block_at = [&](int64_t panel, int64_t k) {
+    return b.data + (panel * stored_depth + (widens ? k / 2 : k)) * width;
+  };
+  const int64_t max_depth =
+      product.rows <= kFewRows ? std::min(kShallowBlockFloats / width, kMaxDepth) : kMaxDepth;
   // A row with several pieces is cut between them, and a row with one inside it.
   const int64_t piece = b.depth / product.a.taps;
   const int64_t block =
       product.a.taps > 1
-          ? even_part(product.a.taps, std::max<int64_t>(kMaxDepth / std::max<int64_t>(piece, 1), 1)) * piece
-          : round_up(even_part(b.depth, kMaxDepth), 16);
+          ? even_part(product.a.taps, std::max<int64_t>(max_depth / std::max<int64_t>(piece, 1), 1)) * piece
+          : round_up(even_part(b.depth, max_depth), 16);
   GemmPanel panel{.a = product.a, .rows = product.rows, .c_stride = product.c_stride, .epilogue = {}};
   int64_t k = 0;
   do {
@@ -70,17 +107,18 @@ void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int
       panel.depth = depth;
     }
     panel.accumulate = product.accumulate || k > 0;
-    for (int64_t column = first_panel * width; column < last_panel * width; column += width) {
-      panel.b = b.data + column * b.depth + k * width;
-      const bool wraps = column + width == last_panel * width;
-      panel.next_b =
-          !wraps ? panel.b + width * b.depth
-                 : b.data + (is_last ? last_panel * b.depth : first_panel * b.depth + k + depth) * width;
+    for (int64_t index = first_panel; index < last_panel; ++index) {
+      const int64_t column = index * width;
+      if (widens) simd.widen_panel(block_at(index, k), ceil_div(depth, 2), product.widened);
+      panel.b = widens ? product.widened : block_at(index, k);
+      panel.next_b = index + 1 < last_panel ? block_at(index + 1, k)
+                     : is_last              ? block_at(last_panel, 0)
+                                            : block_at(first_panel, k + depth);
       panel.columns = std::min(width, b.columns - column);
       panel.c = product.c + column;
       panel.epilogue =
           shifted(is_last ? product.epilogue : Epilogue{.bias = product.epilogue.bias}, column, column);
-      simd.gemm_panel(panel);
+      (product.operands == Operands::Pairs ? simd.gemm_pairs : simd.gemm_panel)(panel);
     }
     k += depth;
   } while (k < b.depth);

@@ -7,7 +7,7 @@
 
 namespace ferrule::detail::cpu {
 
-/// Element (k, n) is `data[k * depth_stride + n * column_stride]`.
+/// Element (k, n) is `data[k * depth_stride + n * column_stride]`. It need not be aligned even for a float.
 struct StridedMatrix {
   const float* data;
   int64_t depth;
@@ -23,6 +23,15 @@ struct PackedMatrix {
   int64_t columns = 0;
 };
 
+/// How a product's operands are held. Bfloat16 comes in pairs that are neighbours in depth.
+enum class Operands : std::uint8_t {
+  Floats,
+  /// The right one is widened block by block. Its depth counts floats.
+  RightPairs,
+  /// Its depth counts pairs.
+  Pairs,
+};
+
 /// The floats that a packed matrix takes.
 inline int64_t packed_size(const Microkernels& simd, int64_t depth, int64_t columns) {
   return checked_mul(depth, round_up(columns, simd.panel_width));
@@ -36,6 +45,17 @@ inline PackedMatrix pack(const Microkernels& simd, const StridedMatrix& matrix, 
   return {packed, matrix.depth, matrix.columns};
 }
 
+/// The floats that a matrix takes when it is packed in pairs.
+inline int64_t paired_size(const Microkernels& simd, int64_t depth, int64_t columns) {
+  return packed_size(simd, ceil_div(depth, 2), columns);
+}
+
+/// Rounds one packed panel to pairs.
+void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, float* pairs);
+
+/// The floats that a thread needs for `Operands::RightPairs`.
+int64_t widening_size(const Microkernels& simd);
+
 /// c = epilogue(a * b), or with `accumulate`, c += a * b.
 struct MatrixProduct {
   RowSource a;
@@ -45,6 +65,9 @@ struct MatrixProduct {
   int64_t c_stride = 0;
   Epilogue epilogue{};
   bool accumulate = false;
+  Operands operands = Operands::Floats;
+  /// For `Operands::RightPairs`, whose rows must be of one piece.
+  float* widened = nullptr;
 };
 
 /// `epilogue` for a part of the result that starts `offset` elements in, at this column.

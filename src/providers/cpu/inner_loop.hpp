@@ -14,13 +14,13 @@
 
 namespace ferrule::detail::cpu {
 
-inline constexpr std::size_t kMaxLoopInputs = 3;
+inline constexpr std::size_t kMaxLoopInputs = 4;
 
 /// Elements that one call computes. The output may be one of the inputs.
 struct Block {
   std::array<const void*, kMaxLoopInputs> inputs{};
   /// 1, or 0 for an input that is one repeated element, which only `InnerLoop::takes_steps` allows.
-  std::array<std::int64_t, kMaxLoopInputs> steps{1, 1, 1};
+  std::array<std::int64_t, kMaxLoopInputs> steps{1, 1, 1, 1};
   void* output = nullptr;
   std::int64_t count = 0;
 };
@@ -34,6 +34,8 @@ struct InnerLoop {
   bool takes_steps = false;
   Coefficients coefficients{};
   const Microkernels* simd = nullptr;
+  /// For a chain. Its kernel owns them.
+  const std::vector<ChainLink>* links = nullptr;
 };
 
 /// An operator's loops for different types. Of two for one type, the first counts.

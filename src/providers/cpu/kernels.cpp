@@ -5,7 +5,7 @@
 
 namespace ferrule::detail::cpu {
 
-KernelRegistry make_kernel_registry(const Microkernels& simd) {
+KernelRegistry make_kernel_registry(const Microkernels& simd, Precision precision) {
   KernelRegistry registry;
   add_attention_kernels(registry, simd);
   add_cast_kernels(registry);
@@ -16,7 +16,7 @@ KernelRegistry make_kernel_registry(const Microkernels& simd) {
   add_generator_kernels(registry);
   add_indexing_kernels(registry);
   add_linear_algebra_kernels(registry, simd);
-  add_matmul_kernels(registry, simd);
+  add_matmul_kernels(registry, simd, precision);
   add_ml_kernels(registry, simd);
   add_movement_kernels(registry, simd);
   add_normalization_kernels(registry, simd);

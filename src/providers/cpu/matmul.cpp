@@ -12,21 +12,26 @@ namespace {
 
 class MatMulKernel final : public Kernel {
  public:
-  MatMulKernel(KernelSetup& setup, const Microkernels& simd)
+  MatMulKernel(KernelSetup& setup, const Microkernels& simd, Precision precision)
       : simd_(simd),
         params_(gemm_params(setup.node())),
         is_gemm_(setup.node().is("Gemm")),
         suffix_(epilogue_suffix(setup.node())) {
     if (!setup.is_constant(1)) return;
-    const Tensor b = setup.take_constant(1);
-    const StridedMatrix matrix = right_operand(b.shape());
-    const int64_t count = batch_of(b.shape()).element_count();
-    packed_ =
-        setup.allocate_weights<float>(checked_mul(count, packed_size(simd, matrix.depth, matrix.columns)));
-    if (b.element_count() > 0) pack_all(b, count, packed_.get(), Threads());
+    const std::shared_ptr<const void> b = setup.take_bytes(1);
+    const Shape& shape = setup.node().inputs[1]->weight->shape;
+    StridedMatrix matrix = right_operand(shape);
+    matrix.data = static_cast<const float*>(b.get());
+    const int64_t count = batch_of(shape).element_count();
+    if (precision == Precision::BFloat16)
+      operands_ = simd.prefers_pairs ? Operands::Pairs : Operands::RightPairs;
+    packed_ = setup.allocate_weights<float>(checked_mul(count, stored_size(matrix.depth, matrix.columns)));
+    if (shape.element_count() > 0) pack_all(matrix, count, packed_.get(), setup.threads());
   }
 
-  std::string name() const override { return (packed_ ? "gemm.packed" : "gemm") + suffix_; }
+  std::string name() const override {
+    return (operands_ != Operands::Floats ? "gemm.bf16" : packed_ ? "gemm.packed" : "gemm") + suffix_;
+  }
 
   void prepare(KernelContext& context) const override {
     const Shape& a = context.input(0).shape();
@@ -48,6 +53,12 @@ class MatMulKernel final : public Kernel {
       plan.packed_b = context.reserve_scratch<float>(
           checked_mul(plan.b_count, packed_size(simd_, plan.b.depth, plan.b.columns)));
     if (params_.transpose_a) plan.transposed_a = context.reserve_scratch<float>(a.element_count());
+    if (operands_ == Operands::Pairs && plan.b.depth > 0)
+      plan.converted =
+          context.reserve_scratch<float>(a.element_count() / plan.b.depth * ceil_div(plan.b.depth, 2));
+    if (operands_ == Operands::RightPairs)
+      plan.converted = context.reserve_scratch<float>(widening_size(simd_) *
+                                                      static_cast<int64_t>(context.threads().count()));
     if (is_gemm_ && context.has_input(2) && !is_bias(context.input(2).shape(), plan.b.columns)) {
       plan.expanded_c = context.reserve_scratch<float>(product_shape.element_count());
     }
@@ -56,26 +67,36 @@ class MatMulKernel final : public Kernel {
 
   void run(const KernelContext& context) const override {
     const Plan& plan = context.plan<Plan>();
-    const int64_t depth = plan.b.depth;
+    const int64_t depth = operands_ == Operands::Pairs ? ceil_div(plan.b.depth, 2) : plan.b.depth;
     const int64_t columns = plan.b.columns;
     const float* a = left_operand(context, plan);
+    if (operands_ == Operands::Pairs && depth > 0) a = round_to_pairs(context, plan, a);
     const float* b = packed_ ? packed_.get() : context.scratch<float>(plan.packed_b);
-    if (!packed_ && depth > 0)
-      pack_all(context.input(1), plan.b_count, context.scratch<float>(plan.packed_b), context.threads());
+    if (!packed_ && depth > 0) {
+      StridedMatrix first = plan.b;
+      first.data = context.input(1).data<float>();
+      pack_all(first, plan.b_count, context.scratch<float>(plan.packed_b), context.threads());
+    }
     const Epilogue epilogue = make_epilogue(context, plan);
     float* c = plan.output.target(context);
 
-    context.threads().for_each(plan.tiling.task_count(), [&](int64_t index, std::size_t /*thread*/) {
+    context.threads().for_each(plan.tiling.task_count(), [&](int64_t index, std::size_t thread) {
+      float* widened =
+          operands_ == Operands::RightPairs
+              ? context.scratch<float>(plan.converted) + static_cast<int64_t>(thread) * widening_size(simd_)
+              : nullptr;
       const GemmTiling::Task task = plan.tiling.task(index);
       const StridedLoop::Offsets operands = plan.batch.offsets_at(task.item);
       const int64_t offset = (task.item * plan.rows + task.first_row) * columns;
       multiply_panels(simd_,
                       {.a = {.data = a + (operands[0] * plan.rows + task.first_row) * depth, .stride = depth},
                        .rows = task.rows,
-                       .b = {b + operands[1] * packed_size(simd_, depth, columns), depth, columns},
+                       .b = {b + operands[1] * stored_size(plan.b.depth, columns), depth, columns},
                        .c = c + offset,
                        .c_stride = columns,
-                       .epilogue = shifted(epilogue, offset, 0)},
+                       .epilogue = shifted(epilogue, offset, 0),
+                       .operands = operands_,
+                       .widened = widened},
                       task.first_panel, task.last_panel);
     });
     plan.output.finish(context, simd_);
@@ -93,6 +114,8 @@ class MatMulKernel final : public Kernel {
     // Places in the scratch.
     std::size_t packed_b = 0;
     std::size_t transposed_a = 0;
+    /// The left operand in pairs, or for each thread a widened block of the right one.
+    std::size_t converted = 0;
     std::optional<std::size_t> expanded_c{};
   };
 
@@ -105,21 +128,40 @@ class MatMulKernel final : public Kernel {
                                : StridedMatrix{nullptr, height, width, width, 1};
   }
 
-  void pack_all(const Tensor& b, int64_t count, float* packed, const Threads& threads) const {
-    const StridedMatrix layout = right_operand(b.shape());
+  /// Packs `count` matrices, of which `layout` is the first.
+  void pack_all(const StridedMatrix& layout, int64_t count, float* packed, const Threads& threads) const {
     const int64_t panels = ceil_div(layout.columns, simd_.panel_width);
     const int64_t panel_size = layout.depth * simd_.panel_width;
+    const bool is_paired = operands_ != Operands::Floats;
     threads.for_ranges(count * panels, panel_size, [&](int64_t begin, int64_t end) {
+      std::vector<float> unrounded(is_paired ? static_cast<std::size_t>(panel_size) : 0);
       for (int64_t index = begin; index < end; ++index) {
         const int64_t column = index % panels * simd_.panel_width;
         StridedMatrix part = layout;
-        part.data =
-            b.data<float>() + index / panels * layout.depth * layout.columns + column * layout.column_stride;
+        part.data += index / panels * layout.depth * layout.columns + column * layout.column_stride;
         part.columns = std::min(simd_.panel_width, layout.columns - column);
-        pack(simd_, part, packed + index * panel_size);
+        float* stored = packed + index * stored_size(layout.depth, 1);
+        float* panel = is_paired ? unrounded.data() : stored;
+        pack(simd_, part, panel);
+        scale(params_.alpha, panel, panel_size);
+        if (is_paired) pair_rows(simd_, panel, layout.depth, stored);
       }
-      scale(params_.alpha, packed + begin * panel_size, (end - begin) * panel_size);
     });
+  }
+
+  int64_t stored_size(int64_t depth, int64_t columns) const {
+    return (operands_ == Operands::Floats ? packed_size : paired_size)(simd_, depth, columns);
+  }
+
+  const float* round_to_pairs(const KernelContext& context, const Plan& plan, const float* a) const {
+    const int64_t depth = plan.b.depth;
+    auto* pairs = context.scratch<float>(plan.converted);
+    context.threads().for_ranges(
+        context.input(0).element_count() / depth, depth, [&](int64_t begin, int64_t end) {
+          for (int64_t row = begin; row < end; ++row)
+            simd_.round_to_pairs(a + row * depth, depth, pairs + row * ceil_div(depth, 2));
+        });
+    return pairs;
   }
 
   const float* left_operand(const KernelContext& context, const Plan& plan) const {
@@ -163,6 +205,7 @@ class MatMulKernel final : public Kernel {
   bool is_gemm_;
   std::string suffix_;
   std::shared_ptr<float> packed_;
+  Operands operands_ = Operands::Floats;
 };
 
 }  // namespace
@@ -176,10 +219,10 @@ StridedLoop matrix_pairs(const Shape& a, const Shape& b) {
   return {batch, {broadcast_strides(batch_of(a), batch), broadcast_strides(batch_of(b), batch)}};
 }
 
-void add_matmul_kernels(KernelRegistry& registry, const Microkernels& simd) {
-  const auto create = [&simd](KernelSetup& setup) -> std::unique_ptr<Kernel> {
+void add_matmul_kernels(KernelRegistry& registry, const Microkernels& simd, Precision precision) {
+  const auto create = [&simd, precision](KernelSetup& setup) -> std::unique_ptr<Kernel> {
     if (setup.dtype(0) != DataType::Float32) return make_plain_matmul(setup);
-    return std::make_unique<MatMulKernel>(setup, simd);
+    return std::make_unique<MatMulKernel>(setup, simd, precision);
   };
   registry.add("MatMul", 1, create, input_types(data_types(kWideNumbers)));
   registry.add("Gemm", 1, create, input_types(data_types(kWideNumbers)));

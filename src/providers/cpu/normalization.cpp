@@ -248,6 +248,7 @@ KernelFactory float_kernel(const Microkernels& simd) {
 }  // namespace
 
 void add_normalization_kernels(KernelRegistry& registry, const Microkernels& simd) {
+  add_channels_last_group_norm(registry, simd);
   add_loss_kernels(registry);
   add_softmax_kernels(registry, simd);
   registry.add("LayerNormalization", 17, float_kernel<LayerNormKernel>(simd), check_one_type);

@@ -10,6 +10,7 @@
 
 namespace ferrule::detail::cpu {
 
+void add_channels_last_group_norm(KernelRegistry& registry, const Microkernels& simd);
 void add_loss_kernels(KernelRegistry& registry);
 void add_softmax_kernels(KernelRegistry& registry, const Microkernels& simd);
 

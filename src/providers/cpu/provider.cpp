@@ -4,6 +4,7 @@
 #include "ops/custom.hpp"
 #include "passes/pipelines.hpp"
 #include "providers/cpu/custom.hpp"
+#include "providers/cpu/fusions.hpp"
 #include "providers/cpu/kernels.hpp"
 
 namespace ferrule::detail::cpu {
@@ -11,7 +12,8 @@ namespace {
 
 class CpuProvider final : public Provider {
  public:
-  explicit CpuProvider(const Microkernels& simd) : kernels_(make_kernel_registry(simd)) {}
+  CpuProvider(const Microkernels& simd, Precision precision)
+      : kernels_(make_kernel_registry(simd, precision)) {}
 
   std::string_view name() const override { return "cpu"; }
   std::string_view display_name() const override { return "CPU"; }
@@ -27,7 +29,9 @@ class CpuProvider final : public Provider {
   }
 
   void optimize(Graph& graph, const PassContext& context) const override {
+    static const PassList kFewerPassesOverMemory = {fuse_depthwise_blocks(), fuse_chains()};
     run_passes(graph, fusion_passes(), context);
+    run_passes(graph, kFewerPassesOverMemory, context);
   }
 
   std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const override {
@@ -42,11 +46,10 @@ class CpuProvider final : public Provider {
 
 std::shared_ptr<const Provider> make_provider(const CpuOptions& options) {
   const std::string precision = normalized_name(options.precision);
-  if (precision == "bf16")
-    fail(ErrorCode::Unsupported, "cpu.precision is 'bf16', and there are no bfloat16 products. Use 'f32'.");
-  if (precision != "f32")
+  if (precision != "f32" && precision != "bf16")
     fail(ErrorCode::InvalidArgument, "cpu.precision is {}. Give 'f32' or 'bf16'.", quote(options.precision));
-  return std::make_shared<CpuProvider>(select_microkernels(options.max_isa));
+  return std::make_shared<CpuProvider>(select_microkernels(options.max_isa),
+                                       precision == "bf16" ? Precision::BFloat16 : Precision::Float32);
 }
 
 }  // namespace ferrule::detail::cpu

@@ -17,6 +17,8 @@ struct RowSource {
   const float* const* table = nullptr;
   int64_t taps = 1;
   int64_t offset = 0;
+  /// The entry of the table that stands for padding. A piece that is padding in a whole tile is skipped.
+  const float* zeros = nullptr;
 };
 
 /// Some rows times one panel. Every element is summed in the order of its row, whatever the tiling.
@@ -35,6 +37,23 @@ struct GemmPanel {
   Epilogue epilogue;
   /// The panel that comes next, to be fetched while this one is used. It need not be readable.
   const float* next_b = nullptr;
+};
+
+/// What a chain does next to its value.
+struct ChainLink {
+  enum class Kind : std::uint8_t {
+    Unary,
+    Square,
+    Binary,    ///< value `op` operand
+    Reversed,  ///< operand `op` value
+  };
+  /// The operand of a binary link is the number `function.alpha`.
+  static constexpr int64_t kNumber = -1;
+
+  Kind kind = Kind::Unary;
+  UnaryFunction function{};
+  BinaryOp op = BinaryOp::Add;
+  int64_t operand = kNumber;
 };
 
 /// One output row of a depthwise convolution, channels last.
@@ -80,6 +99,22 @@ struct WinogradOutput {
   Epilogue epilogue;
 };
 
+/// The most rows that `MixedRows` takes.
+inline constexpr int64_t kMaxMixedRows = 7;
+
+/// Weighted sums of a few rows of channels.
+struct MixedRows {
+  /// [rows][kMaxMixedRows].
+  const float* factors = nullptr;
+  /// There are always `kMaxMixedRows`.
+  const float* const* inputs = nullptr;
+  int64_t channels = 0;
+  float* y = nullptr;
+  int64_t rows = 0;
+  int64_t row_stride = 0;
+  Epilogue epilogue{};
+};
+
 /// One step of a running softmax: turns a block of scores into exp(score * scale + mask - maximum), and
 /// rescales what earlier blocks have summed when a row's maximum grows.
 struct SoftmaxBlock {
@@ -96,6 +131,7 @@ struct SoftmaxBlock {
   /// No block came before, so the three below hold nothing yet.
   bool is_first = true;
   float* maxima = nullptr;
+  /// [rows][lanes]: a row's sum is that of its lanes.
   float* sums = nullptr;
   /// [rows][result_width], a whole number of vectors.
   float* results = nullptr;

@@ -26,6 +26,8 @@ HWY_INLINE Vector apply(Vector x, Vector alpha, Vector beta) {
   if constexpr (kOp == UnaryOp::Tanh) return tanh(x);
   if constexpr (kOp == UnaryOp::Erf) return erf(x);
   if constexpr (kOp == UnaryOp::Exp) return exp(x);
+  if constexpr (kOp == UnaryOp::Sin) return sine<false>(x);
+  if constexpr (kOp == UnaryOp::Cos) return sine<true>(x);
   if constexpr (kOp == UnaryOp::Sqrt) return hn::Sqrt(x);
   if constexpr (kOp == UnaryOp::Reciprocal) return hn::Div(splat(1), x);
   if constexpr (kOp == UnaryOp::Neg) return hn::Neg(x);
@@ -95,6 +97,79 @@ void binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t
   }
 }
 
+template <std::size_t kVectors>
+using Values = std::array<Vector, kVectors>;
+
+template <std::size_t kVectors, std::size_t... kOps>
+HWY_INLINE void apply_unary(const UnaryFunction& function, Values<kVectors>& values,
+                            std::index_sequence<kOps...> /*ops*/) {
+  const auto try_op = [&]<UnaryOp kOp>() HWY_ATTR {
+    if (function.op != kOp) return false;
+    FERRULE_UNROLL for (Vector& value : values) value =
+        apply<kOp>(value, splat(function.alpha), splat(function.beta));
+    return true;
+  };
+  (try_op.template operator()<static_cast<UnaryOp>(kOps)>() || ...);
+}
+
+template <std::size_t kVectors>
+HWY_INLINE void apply_binary(const ChainLink& link, Values<kVectors>& values,
+                             const Values<kVectors>& others) {
+  const auto combine = [&]<BinaryOp kOp, bool kIsReversed = false>() HWY_ATTR {
+    FERRULE_UNROLL for (std::size_t v = 0; v < kVectors; ++v) values[v] =
+        kIsReversed ? apply<kOp>(others[v], values[v]) : apply<kOp>(values[v], others[v]);
+  };
+  const auto in_order = [&]<BinaryOp kOp>() HWY_ATTR {
+    link.kind == ChainLink::Kind::Reversed ? combine.template operator()<kOp, true>()
+                                           : combine.template operator()<kOp>();
+  };
+  switch (link.op) {
+    case BinaryOp::Add: return combine.template operator()<BinaryOp::Add>();
+    case BinaryOp::Mul: return combine.template operator()<BinaryOp::Mul>();
+    case BinaryOp::Sub: return in_order.template operator()<BinaryOp::Sub>();
+    case BinaryOp::Div: return in_order.template operator()<BinaryOp::Div>();
+    case BinaryOp::Max: return in_order.template operator()<BinaryOp::Max>();
+    case BinaryOp::Min: return in_order.template operator()<BinaryOp::Min>();
+  }
+}
+
+/// The values stay in registers. There are several, to pay for choosing what each link does.
+template <std::size_t kVectors, typename Access>
+HWY_INLINE void chain_vectors(std::span<const ChainLink> links, const float* const* operands, float* y,
+                              int64_t index, Access access) {
+  const auto fetch = [&](const float* from) HWY_ATTR {
+    Values<kVectors> values;
+    FERRULE_UNROLL for (std::size_t v = 0; v < kVectors; ++v) values[v] =
+        access.load(from + index + v * kLanes);
+    return values;
+  };
+  Values<kVectors> values = fetch(operands[0]);
+  for (const ChainLink& link : links) {
+    if (link.kind == ChainLink::Kind::Unary) {
+      apply_unary(link.function, values, std::make_index_sequence<kUnaryOpCount>());
+    } else if (link.kind == ChainLink::Kind::Square) {
+      FERRULE_UNROLL for (Vector& value : values) value = hn::Mul(value, value);
+    } else if (link.operand == ChainLink::kNumber) {
+      Values<kVectors> numbers;
+      FERRULE_UNROLL for (Vector& number : numbers) number = splat(link.function.alpha);
+      apply_binary(link, values, numbers);
+    } else {
+      apply_binary(link, values, fetch(operands[link.operand]));
+    }
+  }
+  FERRULE_UNROLL for (std::size_t v = 0; v < kVectors; ++v) access.store(values[v], y + index + v * kLanes);
+}
+
+HWY_FLATTEN void chain(std::span<const ChainLink> links, const float* const* operands, float* y,
+                       int64_t count) {
+  constexpr int64_t kVectors = 4;
+  int64_t done = 0;
+  for (; done + kVectors * kLanes <= count; done += kVectors * kLanes)
+    chain_vectors<kVectors>(links, operands, y, done, Whole{});
+  for (; done < count; done += kLanes)
+    chain_vectors<1>(links, operands, y, done, Part{std::min(kLanes, count - done)});
+}
+
 template <BinaryOp kOp, int64_t kVectors, typename Access>
 HWY_INLINE void combine_vectors(const float* const* rows, int64_t row_count, float scale, float* y,
                                 int64_t index, Access access) {
@@ -145,6 +220,7 @@ void finish_stored(const UnaryFunction& activation, const float* residual, float
 void add_elementwise(Microkernels& table) {
   table.unary = unary;
   table.binary = binary;
+  table.chain = chain;
   table.combine_rows = combine_rows;
 }
 

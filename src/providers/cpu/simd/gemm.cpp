@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "providers/cpu/simd/vector-inl.hpp"
+#include "providers/cpu/simd/bfloat16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::detail::cpu::HWY_NAMESPACE {
@@ -16,20 +16,25 @@ constexpr int64_t kPanelVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kUnroll = 4;
 constexpr int64_t kLineFloats = 16;
-// Prefetches in an unrolled step. With these, two tiles can fetch a whole panel.
-constexpr int64_t kPrefetches = std::max<int64_t>(kUnroll * kPanelWidth / kLineFloats / 2, 1);
+// One prefetch goes with so many floats of the panel, so that two tiles can fetch a whole one.
+constexpr int64_t kFloatsPerPrefetch = 2 * kLineFloats;
 
 /// Walks over the next panel a little at a time, so that reading it from memory hides behind the arithmetic.
 struct Prefetcher {
   std::uintptr_t address;
   std::uintptr_t step;
 
-  HWY_INLINE void advance() {
-    for (int64_t i = 0; i < kPrefetches; ++i, address += step) {
+  /// For a row of an unrolled step. Prefetches that come in a burst fill the core's queue, and stall it.
+  HWY_INLINE void advance(int64_t row) {
+    for (int64_t i = row * kPanelWidth / kFloatsPerPrefetch; i < (row + 1) * kPanelWidth / kFloatsPerPrefetch;
+         ++i, address += step) {
       __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     }
   }
 };
+
+/// Adds the products of two vectors to a sum. An element is a float, or a pair of bfloat16.
+using Product = void(Vector& sum, Vector a, Vector b);
 
 template <int64_t kRows, int64_t kVectors>
 using Sums = std::array<std::array<Vector, kVectors>, kRows>;
@@ -37,46 +42,53 @@ using Sums = std::array<std::array<Vector, kVectors>, kRows>;
 template <int64_t kRows>
 using RowPointers = std::array<const float*, kRows>;
 
-template <int64_t kRows, int64_t kVectors>
+template <Product kProduct, int64_t kRows, int64_t kVectors>
 HWY_INLINE void add_products(Sums<kRows, kVectors>& sums, const RowPointers<kRows>& a, int64_t k,
                              const float* b) {
   std::array<Vector, kVectors> weights;
   FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
   FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) {
     const Vector element = splat(a[r][k]);
-    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) add_product(sums[r][v], element, weights[v]);
+    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) kProduct(sums[r][v], element, weights[v]);
   }
 }
 
-template <int64_t kRows, int64_t kVectors>
+template <Product kProduct, int64_t kRows, int64_t kVectors>
 HWY_INLINE void add_rows(Sums<kRows, kVectors>& sums, const GemmPanel& panel, int64_t row,
                          Prefetcher& prefetcher) {
   const RowSource& source = panel.a;
-  const float* b = panel.b;
+  const int64_t depth = panel.depth;
   for (int64_t tap = 0; tap < source.taps; ++tap) {
     RowPointers<kRows> a;
     if (source.table != nullptr) {
       const float* const* entries = source.table + tap * source.stride + row;
+      if (std::all_of(entries, entries + kRows, [&](const float* entry) { return entry == source.zeros; }))
+        continue;
       FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) a[r] = entries[r] + source.offset;
     } else {
       a[0] = source.data + row * source.stride + source.offset;
       FERRULE_UNROLL for (int64_t r = 1; r < kRows; ++r) a[r] = a[r - 1] + source.stride;
     }
+    const float* b = panel.b + tap * depth * kPanelWidth;
     int64_t k = 0;
-    for (; k + kUnroll <= panel.depth; k += kUnroll, b += kUnroll * kPanelWidth) {
-      prefetcher.advance();
-      FERRULE_UNROLL for (int64_t u = 0; u < kUnroll; ++u)
-          add_products<kRows, kVectors>(sums, a, k + u, b + u * kPanelWidth);
+    for (; k + kUnroll <= depth; k += kUnroll, b += kUnroll * kPanelWidth) {
+      FERRULE_UNROLL for (int64_t u = 0; u < kUnroll; ++u) {
+        prefetcher.advance(u);
+        add_products<kProduct, kRows, kVectors>(sums, a, k + u, b + u * kPanelWidth);
+      }
     }
-    for (; k < panel.depth; ++k, b += kPanelWidth) add_products<kRows, kVectors>(sums, a, k, b);
+    for (; k < depth; ++k, b += kPanelWidth) add_products<kProduct, kRows, kVectors>(sums, a, k, b);
   }
 }
 
-/// Calls `body(sum, address)` for each sum of a tile whose rows are `stride` apart.
-template <int64_t kRows, int64_t kVectors, typename Float, typename Body>
-HWY_INLINE void for_each_sum(Sums<kRows, kVectors>& sums, Float* first, int64_t stride, const Body& body) {
+/// Calls `body(sum, address, access)` for each sum of a tile whose rows are `stride` apart. `tail` is the
+/// access to the last vector of a row.
+template <int64_t kRows, int64_t kVectors, typename Float, typename Tail, typename Body>
+HWY_INLINE void for_each_sum(Sums<kRows, kVectors>& sums, Float* first, int64_t stride, Tail tail,
+                             const Body& body) {
   FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r, first += stride) {
-    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) body(sums[r][v], first + v * kLanes);
+    FERRULE_UNROLL for (int64_t v = 0; v < kVectors - 1; ++v) body(sums[r][v], first + v * kLanes, Whole{});
+    body(sums[r][kVectors - 1], first + (kVectors - 1) * kLanes, tail);
   }
 }
 
@@ -89,105 +101,68 @@ HWY_INLINE void prefetch_tile(const float* first, int64_t stride) {
   }
 }
 
-/// Rows that make whole tiles, and where the first of them has its result and its residual.
-struct RowRange {
-  int64_t first;
-  int64_t last;
-  float* c;
-  const float* residual;
-};
-
-/// The loop over tiles is in here, since a call for each would be much of a shallow product's time.
-template <int64_t kRows, int64_t kVectors>
-HWY_NOINLINE void multiply_tiles(const GemmPanel& panel, const RowRange& range, const SplitEpilogue& epilogue,
-                                 Prefetcher& shared_prefetcher) {
+/// Computes the rows from `first` to before `last`, which make whole tiles. The loop over tiles is in here,
+/// since a call for each would be much of a shallow product's time.
+template <Product kProduct, int64_t kRows, int64_t kVectors, typename Tail>
+HWY_NOINLINE void multiply_tiles(const GemmPanel& panel, int64_t first, int64_t last,
+                                 const SplitEpilogue& epilogue, Prefetcher& shared_prefetcher) {
   static constexpr std::array<float, kPanelWidth> kZeros{};
   const float* bias = panel.epilogue.bias != nullptr ? panel.epilogue.bias : kZeros.data();
   const int64_t stride = panel.c_stride;
+  Tail tail{};
+  if constexpr (std::is_same_v<Tail, Part>) tail.count = panel.columns - (kVectors - 1) * kLanes;
   const bool clamps = epilogue.low != -kInfinity || epilogue.high != kInfinity;
+  const float* residual = epilogue.residual;
   Prefetcher prefetcher = shared_prefetcher;
-  const auto [first, last, c, residual] = range;
   for (int64_t row = first; row < last; row += kRows) {
-    const int64_t offset = (row - first) * stride;
+    const int64_t offset = row * stride;
+    float* c = panel.c + offset;
     if (row + kRows < last) {
-      prefetch_tile<kRows, kVectors>(c + offset + kRows * stride, stride);
+      prefetch_tile<kRows, kVectors>(c + kRows * stride, stride);
       if (residual != nullptr) prefetch_tile<kRows, kVectors>(residual + offset + kRows * stride, stride);
     }
     Sums<kRows, kVectors> sums;
-    for_each_sum<kRows, kVectors>(sums, panel.accumulate ? c + offset : bias, panel.accumulate ? stride : 0,
-                                  [](Vector& sum, const float* from) HWY_ATTR { sum = load(from); });
-    add_rows<kRows, kVectors>(sums, panel, row, prefetcher);
+    for_each_sum<kRows, kVectors>(sums, panel.accumulate ? c : bias, panel.accumulate ? stride : 0, tail,
+                                  [](Vector& sum, const float* from, auto access)
+                                      HWY_ATTR { sum = access.load(from); });
+    add_rows<kProduct, kRows, kVectors>(sums, panel, row, prefetcher);
     if (residual != nullptr) {
-      for_each_sum<kRows, kVectors>(sums, residual + offset, stride,
-                                    [](Vector& sum, const float* from)
-                                        HWY_ATTR { sum = hn::Add(sum, load(from)); });
+      for_each_sum<kRows, kVectors>(sums, residual + offset, stride, tail,
+                                    [](Vector& sum, const float* from, auto access)
+                                        HWY_ATTR { sum = hn::Add(sum, access.load(from)); });
     }
     if (clamps) {
-      for_each_sum<kRows, kVectors>(
-          sums, c, 0, [&](Vector& sum, float* /*to*/) HWY_ATTR { sum = epilogue.clamped(sum); });
+      for_each_sum<kRows, kVectors>(sums, c, 0, tail,
+                                    [&](Vector& sum, float* /*to*/, auto /*access*/)
+                                        HWY_ATTR { sum = epilogue.clamped(sum); });
     }
-    for_each_sum<kRows, kVectors>(sums, c + offset, stride,
-                                  [](Vector& sum, float* to) HWY_ATTR { store(sum, to); });
+    for_each_sum<kRows, kVectors>(
+        sums, c, stride, tail, [](Vector& sum, float* to, auto access) HWY_ATTR { access.store(sum, to); });
   }
   shared_prefetcher = prefetcher;
 }
 
-using TileFunction = decltype(&multiply_tiles<1, 1>);
-
-template <std::size_t... kIndex>
+template <Product kProduct, typename Tail, std::size_t... kIndex>
 constexpr auto tile_functions(std::index_sequence<kIndex...> /*indices*/) {
-  return std::array{&multiply_tiles<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
+  return std::array{
+      &multiply_tiles<kProduct, kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1, Tail>...};
 }
 
-TileFunction tile_function(int64_t rows, int64_t vectors) {
-  static constexpr auto kFunctions = tile_functions(std::make_index_sequence<kTileRows * kPanelVectors>());
-  return kFunctions[(rows - 1) * kPanelVectors + vectors - 1];
-}
-
-/// A tile whose last vector is not whole goes through a buffer.
-HWY_NOINLINE void multiply_ragged_tile(TileFunction multiply, const GemmPanel& panel, int64_t row,
-                                       int64_t rows, const SplitEpilogue& epilogue, Prefetcher& prefetcher) {
-  using Tile = std::array<float, kTileRows * kPanelWidth>;
-  const auto copy = [&](const float* from, int64_t from_stride, float* to, int64_t to_stride) {
-    for (int64_t r = 0; r < rows; ++r) std::copy_n(from + r * from_stride, panel.columns, to + r * to_stride);
-  };
-  const int64_t offset = row * panel.c_stride;
-  Tile sums{};
-  Tile residual{};
-  if (panel.accumulate) {
-    copy(panel.c + offset, panel.c_stride, sums.data(), kPanelWidth);
-  } else if (panel.epilogue.bias != nullptr) {
-    copy(panel.epilogue.bias, 0, sums.data(), kPanelWidth);
-  }
-  const bool adds = epilogue.residual != nullptr;
-  if (adds) copy(epilogue.residual + offset, panel.c_stride, residual.data(), kPanelWidth);
-  GemmPanel buffered = panel;
-  buffered.c_stride = kPanelWidth;
-  buffered.accumulate = true;
-  multiply(buffered, {row, row + rows, sums.data(), adds ? residual.data() : nullptr}, epilogue, prefetcher);
-  copy(sums.data(), kPanelWidth, panel.c + offset, panel.c_stride);
-}
-
+template <Product kProduct>
 void gemm_panel(const GemmPanel& panel) {
+  constexpr auto kIndices = std::make_index_sequence<kTileRows * kPanelVectors>();
+  static constexpr std::array kFunctions = {tile_functions<kProduct, Whole>(kIndices),
+                                            tile_functions<kProduct, Part>(kIndices)};
+  const auto& functions = kFunctions[panel.columns % kLanes == 0 ? 0 : 1];
   const SplitEpilogue epilogue(panel.epilogue);
   const int64_t vectors = (panel.columns + kLanes - 1) / kLanes;
   const int64_t tiles = (panel.rows + kTileRows - 1) / kTileRows;
-  const int64_t prefetches = tiles * kPrefetches;
-  const auto step =
-      std::min((kUnroll * kPanelWidth + prefetches - 1) / prefetches, kLineFloats) * sizeof(float);
+  const auto step = std::min((kFloatsPerPrefetch + tiles - 1) / tiles, kLineFloats) * sizeof(float);
   Prefetcher prefetcher{reinterpret_cast<std::uintptr_t>(panel.next_b), step};
 
   const auto multiply = [&](int64_t first, int64_t last, int64_t rows) {
-    if (first == last) return;
-    const TileFunction function = tile_function(rows, vectors);
-    if (panel.columns != vectors * kLanes) {
-      for (int64_t row = first; row < last; row += rows)
-        multiply_ragged_tile(function, panel, row, rows, epilogue, prefetcher);
-      return;
-    }
-    const int64_t offset = first * panel.c_stride;
-    const float* residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
-    function(panel, {first, last, panel.c + offset, residual}, epilogue, prefetcher);
+    if (first < last)
+      functions[(rows - 1) * kPanelVectors + vectors - 1](panel, first, last, epilogue, prefetcher);
   };
   // Rows are split evenly, since a last tile of one or two rows would run at a fraction of the speed.
   const int64_t least_rows = panel.rows / tiles;
@@ -197,11 +172,28 @@ void gemm_panel(const GemmPanel& panel) {
   epilogue.after_store(panel.c, 0, panel.c_stride, panel.rows, panel.columns);
 }
 
+void widen_panel(const float* pairs, int64_t pair_rows, float* panel) {
+  for (int64_t row = 0; row < pair_rows; ++row, pairs += kPanelWidth, panel += 2 * kPanelWidth) {
+    FERRULE_UNROLL for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
+      const Vector both = load(pairs + column);
+      store(first_of_pairs(both), panel + column);
+      store(second_of_pairs(both), panel + kPanelWidth + column);
+    }
+  }
+}
+
 }  // namespace
 
 void add_gemm(Microkernels& table) {
   table.panel_width = kPanelWidth;
-  table.gemm_panel = gemm_panel;
+  table.gemm_panel = gemm_panel<add_product>;
+  table.widen_panel = widen_panel;
+#if HWY_TARGET == HWY_AVX3
+  if (!has_pair_products()) return;
+  table.gemm_pairs = gemm_panel<add_pair_products>;
+  table.round_to_pairs = round_to_pairs;
+  table.prefers_pairs = has_fast_pair_products();
+#endif
 }
 
 }  // namespace ferrule::detail::cpu::HWY_NAMESPACE

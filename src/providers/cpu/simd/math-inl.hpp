@@ -94,6 +94,44 @@ HWY_INLINE Vector erf(Vector x) {
                       x);
 }
 
+/// The library's result in the lanes of `x` beyond `limit`.
+template <bool kIsCosine>
+HWY_NOINLINE void mend_far_sines(const float* x, float limit, float* y) {
+  for (int64_t lane = 0; lane < kLanes; ++lane) {
+    if (std::fabs(x[lane]) > limit) y[lane] = kIsCosine ? std::cos(x[lane]) : std::sin(x[lane]);
+  }
+}
+
+/// The sine or the cosine, from the sine of the distance to the nearest zero. On [-pi/2, pi/2] the fit's
+/// relative error is 1e-8.
+template <bool kIsCosine>
+HWY_INLINE Vector sine(Vector x) {
+  // Up to here the distance keeps its digits. That needs products that are not rounded before their sum.
+  constexpr float kLimit = HWY_NATIVE_FMA ? 0x1p16F : 0;
+  constexpr std::array kPiParts = {0x1.921fb6p1F, -0x1.777a5cp-24F, -0x1.ee59dap-49F};
+  constexpr float kWhole = 0x1.8p23F;
+  const Vector size = hn::Abs(x);
+  const Vector shift = splat(kIsCosine ? 0.5F : 0);
+  const Vector rounded =
+      hn::Add(hn::MulAdd(size, splat(std::numbers::inv_pi_v<float>), shift), splat(kWhole));
+  const Vector half_turns = hn::Sub(hn::Sub(rounded, splat(kWhole)), shift);
+  Vector r = size;
+  for (const float part : kPiParts) r = hn::NegMulAdd(half_turns, splat(part), r);
+  const Vector square = hn::Mul(r, r);
+  const Vector value =
+      hn::MulAdd(hn::Mul(r, square),
+                 polynomial(square, -0.166666582F, 0.00833304971F, -0.000198083479F, 2.60287266e-06F), r);
+  const Vector sign = hn::BitCast(kTag, hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
+  const Vector result = hn::Xor(value, kIsCosine ? sign : hn::Xor(sign, hn::Xor(x, size)));
+  if (HWY_LIKELY(hn::AllFalse(kTag, hn::Gt(size, splat(kLimit))))) return result;
+  std::array<float, kLanes> angles;
+  std::array<float, kLanes> results;
+  store(x, angles.data());
+  store(result, results.data());
+  mend_far_sines<kIsCosine>(angles.data(), kLimit, results.data());
+  return load(results.data());
+}
+
 /// x * P(X < x) for a standard normal X, as max(x, 0) - |x| * P(X > |x|), which has no cancellation.
 HWY_INLINE Vector gelu(Vector x) {
   // The logarithm of the tail is fitted on [0, 6], and goes on falling until the tail is 0 at 14.

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,8 @@ enum class UnaryOp : std::uint8_t {
   Tanh,
   Erf,
   Exp,
+  Sin,
+  Cos,
   Sqrt,
   Reciprocal,
   Neg,
@@ -55,10 +58,12 @@ struct Epilogue {
   bool residual_last = false;
 };
 
+struct ChainLink;
 struct GemmPanel;
 struct DepthwiseRow;
 struct WinogradInput;
 struct WinogradOutput;
+struct MixedRows;
 struct SoftmaxBlock;
 
 struct Microkernels {
@@ -71,6 +76,10 @@ struct Microkernels {
   /// A step is 1, or 0 to repeat one element; at most one is 0. `y` may be an input whose step is 1.
   void (*binary)(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y,
                  int64_t count) = nullptr;
+  /// Takes the first operand through the links, with the bits that the two above would give. `y` may be an
+  /// operand.
+  void (*chain)(std::span<const ChainLink> links, const float* const* operands, float* y,
+                int64_t count) = nullptr;
 
   float (*sum)(const float* x, int64_t count) = nullptr;
   /// `y[i]` is the `op` (Add, Max or Min) of `rows[r][i]` over all `row_count` rows, times `scale`. `y` may
@@ -92,9 +101,21 @@ struct Microkernels {
   /// Columns in a panel of a packed matrix.
   int64_t panel_width = 0;
   void (*gemm_panel)(const GemmPanel& panel) = nullptr;
+
+  // A pair is two bfloat16 in the place of one float.
+  /// Makes two rows of a panel from each row of pairs.
+  void (*widen_panel)(const float* pairs, int64_t pair_rows, float* panel) = nullptr;
+  /// `gemm_panel` with pairs in both operands. This and the next are null if the CPU has no such product.
+  void (*gemm_pairs)(const GemmPanel& panel) = nullptr;
+  /// An odd count is filled up with a zero.
+  void (*round_to_pairs)(const float* x, int64_t count, float* pairs) = nullptr;
+  /// Whether `gemm_pairs` is faster than widening.
+  bool prefers_pairs = false;
+
   void (*depthwise_row)(const DepthwiseRow& row) = nullptr;
   void (*winograd_input)(const WinogradInput& tile) = nullptr;
   void (*winograd_output)(const WinogradOutput& tile) = nullptr;
+  void (*mix_rows)(const MixedRows& mix) = nullptr;
 };
 
 /// The tables that this CPU can run, widest first. There is always one.

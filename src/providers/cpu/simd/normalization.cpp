@@ -75,46 +75,65 @@ void softmax(const float* x, float* y, int64_t count, bool logarithm) {
                              HWY_ATTR { access.store(hn::Mul(access.load(y + i), scale), y + i); });
 }
 
-/// Scales and masks a row in place, fills its last vector with minus infinity, and returns its maximum.
-HWY_INLINE float mask_row(const SoftmaxBlock& block, float* scores, const float* mask) {
-  const Vector scale = splat(block.scale);
+/// Makes a row of scores ready for their exponential, and returns the largest. Without a mask
+/// the scale is left for later. The row's last vector is filled with minus infinity.
+template <bool kIsMasked>
+HWY_INLINE float mask_row(const SoftmaxBlock& block, int64_t row) {
+  float* scores = block.scores + row * block.score_stride;
+  const float* mask = kIsMasked && block.mask != nullptr ? block.mask + row * block.mask_stride : nullptr;
   const bool varies = mask != nullptr && block.mask_step != 0;
   const Vector uniform = splat(mask != nullptr ? *mask : 0);
   Vector maxima = splat(-kInfinity);
-  for_each_vector(block.columns, [&](int64_t i, auto access) HWY_ATTR {
-    const Vector masked = hn::MulAdd(load(scores + i), scale, varies ? access.load(mask + i) : uniform);
-    const Vector score = access.valid_or(masked, splat(-kInfinity));
-    store(score, scores + i);
+  for_each_vector(block.columns, [&]<typename Access>(int64_t i, Access access) HWY_ATTR {
+    Vector score = load(scores + i);
+    if constexpr (kIsMasked)
+      score = hn::MulAdd(score, splat(block.scale), varies ? access.load(mask + i) : uniform);
+    score = access.valid_or(score, splat(-kInfinity));
+    if constexpr (kIsMasked || !std::is_same_v<Access, Whole>) store(score, scores + i);
     maxima = hn::Max(maxima, score);
   });
   return max_of_lanes(maxima);
 }
 
-void softmax_block(const SoftmaxBlock& arguments) {
-  const SoftmaxBlock block = arguments;
-  for (int64_t row = 0; row < block.rows; ++row) {
+/// Each step is done for several rows before the next, so that their reductions across lanes overlap.
+template <bool kIsMasked>
+HWY_INLINE void softmax_rows(const SoftmaxBlock& block, int64_t first, int64_t rows) {
+  const Vector factor = splat(kIsMasked ? kLog2E : block.scale * kLog2E);
+  std::array<float, kTileRows> maxima;
+  for (int64_t i = 0; i < rows; ++i) maxima[i] = mask_row<kIsMasked>(block, first + i);
+  for (int64_t row = first; row < first + rows; ++row) {
     float* scores = block.scores + row * block.score_stride;
     const float previous = block.is_first ? -kInfinity : block.maxima[row];
-    const float* mask = block.mask != nullptr ? block.mask + row * block.mask_stride : nullptr;
-    const float maximum = std::max(previous, mask_row(block, scores, mask));
-    block.maxima[row] = maximum;
+    const float maximum = block.maxima[row] = std::max(previous, maxima[row - first]);
     // While every key so far is masked out, the weights must be 0 and not NaN.
     const Vector shift = splat(maximum == -kInfinity ? 0 : maximum);
+    const auto weight_of = [&](Vector score)
+                               HWY_ATTR { return exp2(hn::Mul(hn::Sub(score, shift), factor)); };
     Vector sums = zero();
     for (int64_t i = 0; i < block.columns; i += kLanes) {
-      const Vector weight = exp_of_negative(hn::Sub(load(scores + i), shift));
+      const Vector weight = weight_of(load(scores + i));
       store(weight, scores + i);
       sums = hn::Add(sums, weight);
     }
-    if (block.is_first) {
-      block.sums[row] = sum_of_lanes(sums);
-      continue;
+    float* totals = block.sums + row * kLanes;
+    if (!block.is_first && maximum != previous) {
+      const Vector decay = weight_of(splat(previous));
+      store(hn::Mul(load(totals), decay), totals);
+      float* result = block.results + row * block.result_width;
+      for (int64_t i = 0; i < block.result_width; i += kLanes)
+        store(hn::Mul(load(result + i), decay), result + i);
     }
-    const Vector decay = exp_of_negative(hn::Sub(splat(previous), shift));
-    block.sums[row] = block.sums[row] * hn::GetLane(decay) + sum_of_lanes(sums);
-    float* result = block.results + row * block.result_width;
-    for (int64_t i = 0; i < block.result_width; i += kLanes)
-      store(hn::Mul(load(result + i), decay), result + i);
+    store(block.is_first ? sums : hn::Add(load(totals), sums), totals);
+  }
+}
+
+void softmax_block(const SoftmaxBlock& arguments) {
+  const SoftmaxBlock block = arguments;
+  for (int64_t row = 0; row < block.rows; row += kTileRows) {
+    const int64_t rows = std::min(kTileRows, block.rows - row);
+    // A negative scale would turn the maximum into the minimum.
+    block.mask != nullptr || block.scale < 0 ? softmax_rows<true>(block, row, rows)
+                                             : softmax_rows<false>(block, row, rows);
   }
 }
 

@@ -1,5 +1,6 @@
 // The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3), on the points 0, 1, -1, infinity and, for the
-// second, 2 and -2. Each is applied to the columns of a square and then to its rows.
+// second, 2 and -2. Each is applied to the columns of a square and then to its rows. Transforms along one
+// axis are given as matrices.
 #include "providers/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -106,11 +107,30 @@ void winograd_output(const WinogradOutput& tile) {
   tile.tile == 4 ? transform_products<6>(tile) : transform_products<4>(tile);
 }
 
+void mix_rows(const MixedRows& arguments) {
+  const MixedRows mix = arguments;
+  const SplitEpilogue epilogue(mix.epilogue);
+  for_each_vector(mix.channels, [&](int64_t channel, auto access) HWY_ATTR {
+    Line<kMaxMixedRows> line;
+    FERRULE_UNROLL for (int64_t i = 0; i < kMaxMixedRows; ++i) line[i] = access.load(mix.inputs[i] + channel);
+    const Vector bias = mix.epilogue.bias != nullptr ? access.load(mix.epilogue.bias + channel) : zero();
+    for (int64_t row = 0; row < mix.rows; ++row) {
+      Vector sum = bias;
+      FERRULE_UNROLL for (int64_t i = 0; i < kMaxMixedRows; ++i) sum =
+          hn::MulAdd(line[i], splat(mix.factors[row * kMaxMixedRows + i]), sum);
+      const int64_t offset = row * mix.row_stride + channel;
+      access.store(epilogue.in_registers(sum, offset, access), mix.y + offset);
+    }
+  });
+  epilogue.after_store(mix.y, 0, mix.row_stride, mix.rows, mix.channels);
+}
+
 }  // namespace
 
 void add_winograd(Microkernels& table) {
   table.winograd_input = winograd_input;
   table.winograd_output = winograd_output;
+  table.mix_rows = mix_rows;
 }
 
 }  // namespace ferrule::detail::cpu::HWY_NAMESPACE
