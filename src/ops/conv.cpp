@@ -68,6 +68,22 @@ void depthwise_block_rule(ShapeContext& context) {
   finish_epilogue_rule(context, image.dims(true), image.channels);
 }
 
+void concat_conv_rule(ShapeContext& context) {
+  Dims dims = context.dims(0);
+  for (std::size_t input = kFurtherParts; input < context.input_count(); ++input) {
+    const Dims& part = context.dims(input);
+    context.require(
+        part.size() == dims.size() && std::equal(dims.begin(), dims.end() - 1, part.begin(), may_equal),
+        "the concatenated images differ in size: {} and {}", context.dims(0), part);
+    dims.back() = dims.back() + part.back();
+  }
+  const Dim channels = std::exchange(dims.back(), context.dims(1)[0]);
+  context.require(may_equal(channels, context.dims(1)[1]),
+                  "the input has {} channels, but the weights take {}", channels, context.dims(1)[1]);
+  context.count_products(dims, channels);
+  finish_epilogue_rule(context, dims, dims.back());
+}
+
 void require_dims(const ShapeContext& context, std::string_view name, std::size_t index, const Dims& dims) {
   if (!context.has_input(index) || !context.input(index).dims) return;
   context.require(std::ranges::equal(context.dims(index), dims, may_equal),
@@ -161,6 +177,11 @@ void add_conv_operators(OperatorTable& table) {
                  "auto_pad dilations group kernel_shape pads strides "
                  "activation activation_alpha activation_beta residual_last "
                  "expansion expansion_alpha expansion_beta depthwise depthwise_alpha depthwise_beta",
+             .domain = kFerruleDomain});
+  table.add({.type = "ConcatConv",
+             .rule = concat_conv_rule,
+             .inputs = {kFurtherParts + 1, kVariadic, inputs_at(kBiasInput, kResidualInput)},
+             .attributes = "activation activation_alpha activation_beta residual_last",
              .domain = kFerruleDomain});
   table.add({.type = "ConvTranspose",
              .rule = conv_rule,

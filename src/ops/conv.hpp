@@ -28,6 +28,9 @@ inline constexpr std::size_t kProjectionWeights = 6;
 /// Only with a projection.
 inline constexpr std::size_t kDepthwiseBias = 7;
 
+/// ConcatConv is a pointwise FusedConv of the channels of its first input and of those from this one on.
+inline constexpr std::size_t kFurtherParts = 4;
+
 // The inputs of DeformConv after the weights.
 inline constexpr std::size_t kDeformOffsets = 2;
 inline constexpr std::size_t kDeformBias = 3;

@@ -161,7 +161,7 @@ void add_group_norms(OperatorTable& table) {
   table.add({.type = "ChannelsLastGroupNorm",
              .rule = group_norm_rule,
              .inputs = {3},
-             .attributes = "epsilon num_groups",
+             .attributes = "epsilon num_groups activation activation_alpha activation_beta",
              .domain = kFerruleDomain});
   table.add({.type = "GroupNormalization",
              .since = 18,

@@ -10,6 +10,7 @@
 #include "ops/movement.hpp"
 #include "ops/normalization.hpp"
 #include "ops/permutation.hpp"
+#include "ops/resample.hpp"
 #include "ops/window.hpp"
 #include "passes/axes.hpp"
 #include "passes/pipelines.hpp"
@@ -276,6 +277,27 @@ Edge* sink_through_reshape(Match& m) {
   return sink_image(m, std::move(spec));
 }
 
+bool can_sink_depth_to_space(const Match& m) {
+  // Other devices may lack the nodes that it becomes.
+  return is_float(m) && m.root().device.type == DeviceType::Cpu && can_sink_image(m) &&
+         has_channels_last_reader(m) && (*m.result().dims)[1].is_constant() &&
+         (*m.result().dims)[1].value() > 0;
+}
+
+Edge* sink_through_depth_to_space(Match& m) {
+  const auto [size, is_innermost] = block_params(m.root());
+  const std::int64_t channels = (*m.result().dims)[1].value();
+  Edge* x = to_channels_last(m, m["x"], 4);
+  Edge* blocks = m.add({"Reshape",
+                        {x, int_list(m, is_innermost ? Ints{0, 0, 0, channels, size, size}
+                                                     : Ints{0, 0, 0, size, size, channels})}});
+  Edge* rows = m.transpose(blocks, is_innermost ? Ints{0, 1, 4, 2, 5, 3} : Ints{0, 1, 3, 2, 4, 5});
+  Edge* shape = m.add({"Mul",
+                       {m.add({"Div", {m.add({"Shape", {x}}), int_list(m, {1, 1, 1, size * size})}}),
+                        int_list(m, {1, size, size, 1})}});
+  return build_channels_last(m, {"Reshape", {rows, shape}, {{"allowzero", std::int64_t{1}}}});
+}
+
 bool can_sink_group_norm(const Match& m) {
   // Only the CPU has the kernel. In opset 18, the scales are the groups' and not the channels'.
   const Node& node = m.root();
@@ -349,6 +371,7 @@ std::shared_ptr<const Pass> use_channels_last() {
       },
       [](Match& m) { return channels_last_source(m["x"]); });
   rules->add(op("Reshape", {x, any("shape")}), regroups_pixels, sink_through_reshape);
+  rules->add(op("DepthToSpace", {x}), can_sink_depth_to_space, sink_through_depth_to_space);
   rules->add(op("InstanceNormalization", {x}) | op("GroupNormalization", {x}), can_sink_group_norm,
              sink_through_group_norm);
   rules->add(op("Concat"), can_sink, sink_through_concat);

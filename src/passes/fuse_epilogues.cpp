@@ -96,13 +96,16 @@ bool stays_in_float16(const Match& m, const Floats& factors) {
   return true;
 }
 
+bool is_finite(const Floats& values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
 bool takes_scale(const Match& m) {
   // Scaling weights that others read too would hold them twice.
   const Edge* weights = m.node("layer").inputs[1];
   if (!takes_constant(m) || !weights->is_constant() || !weights->has_one_use()) return false;
   const Floats factors = m.floats(m["constant"]);
-  return std::ranges::all_of(factors, [](float factor) { return std::isfinite(factor); }) &&
-         (weights->type.dtype != DataType::Float16 || stays_in_float16(m, factors));
+  return is_finite(factors) && (weights->type.dtype != DataType::Float16 || stays_in_float16(m, factors));
 }
 
 /// A layer's weights times a factor for each output channel.
@@ -149,6 +152,36 @@ Edge* fold_residual(Match& m) {
   return layer.build(m);
 }
 
+/// The scale and the bias of a group normalization take in constants too, and its kernel an activation.
+void add_group_norm(RewritePass& rules) {
+  const Pattern norm = fused_op("ChannelsLastGroupNorm", {any(), constant(), constant()}).named("norm");
+  const auto is_open = [](const Match& m) { return !m.node("norm").attributes.has("activation"); };
+  const auto build = [](Match& m, NodeSpec spec) {
+    Edge* result = m.build(std::move(spec));
+    result->layout = Layout::ChannelsLast;
+    return result;
+  };
+  rules.add((norm * constant("constant")) | (norm + constant("constant")),
+            [=](const Match& m) {
+              return is_open(m) && is_per_channel(*m["constant"], m["norm"]->type) &&
+                     is_finite(m.floats(m["constant"]));
+            },
+            [=](Match& m) {
+              NodeSpec spec = spec_of(m.node("norm"));
+              Edge* values = channel_vector(m, m["constant"], m["norm"]->type.dims->back().value());
+              if (m.root().is("Mul")) spec.inputs[1] = m.add({"Mul", {spec.inputs[1], values}});
+              spec.inputs[2] = m.add({m.root().op_type, {spec.inputs[2], values}});
+              return build(m, std::move(spec));
+            });
+  rules.add(
+      any_op({norm}), [=](const Match& m) { return is_open(m) && activation_of(m.root(), m.weights()); },
+      [=](Match& m) {
+        NodeSpec spec = spec_of(m.node("norm"));
+        set_activation_attribute(spec.attributes, "activation", activation_of(m.root(), m.weights()).value());
+        return build(m, std::move(spec));
+      });
+}
+
 /// Whether a view of a product only regroups its rows, at sizes that a constant can name.
 bool regroups_rows(const Match& m) {
   const std::optional<Shape> shape = m.result().static_shape();
@@ -180,6 +213,7 @@ std::shared_ptr<const Pass> lift_views_over_linear() {
 std::shared_ptr<const Pass> fuse_epilogues() {
   auto rules = std::make_shared<RewritePass>("fuse_epilogues");
   add_linear(*rules);
+  add_group_norm(*rules);
   const Pattern layer =
       (fused_op("FusedConv") | fused_op("FusedConvTranspose") | fused_op("Linear")).named("layer");
   rules->add(layer * constant("constant"), takes_scale, fold_scale);

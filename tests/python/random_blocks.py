@@ -97,6 +97,11 @@ def arithmetic(g, x):
 
 
 @block
+def function(g, x):
+    return g.op(g.choice("Neg", "Abs", "Erf"), x)
+
+
+@block
 def select(g, x):
     return g.op("Where", g.add_input(g.broadcasting_shapes(x), TensorProto.BOOL), x, g.like(x))
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from bench import accuracy, cache, export_environment, inputs, machine, suite, timing
-from bench.report import Report, Result, as_json, as_text
+import ferrule
+from bench import accuracy, cache, costs, export_environment, inputs, machine, suite, timing
+from bench.report import Cost, Report, Result, as_json, as_text
 
 
 def outputs(**values: Any) -> inputs.Arrays:
@@ -156,3 +157,25 @@ def test_export_environment_prefers_micromamba(tmp_path: Path, monkeypatch: pyte
     assert "pip" in export_environment.creation_commands(tmp_path / "env")[-1]
     (tmp_path / "micromamba").touch(mode=0o755)
     assert "conda-forge" in export_environment.creation_commands(tmp_path / "env")[-1]
+
+
+def test_a_table_is_selected_whole_and_a_model_only_with_default_options() -> None:
+    assert suite.select(["avx2"]) == list(suite.AVX2)
+    assert [row.name for row in suite.select(["bert_base", "vit_b_16_bf16"])] == [
+        "bert_base_128",
+        "vit_b_16_bf16",
+    ]
+
+
+def test_a_table_has_columns_only_for_what_it_was_timed_against(report: Report) -> None:
+    report.results[1].table, report.results[1].seconds = "Narrow", {"Ferrule": 0.01, "float32": 0.02}
+    report.costs = [Cost("A call", "µs", 1.25, 7)]
+    first, second = as_text(report).split("Narrow")
+    assert "float32" not in first
+    assert "vs float32: 2.00x" in second
+    assert "vs ORT" not in second
+    assert "| A call, µs |    1.25 |   7 |" in second
+
+
+def test_the_nodes_of_the_chain_stay_apart() -> None:
+    assert len(ferrule.Session(costs.chain(6)).steps) == 6

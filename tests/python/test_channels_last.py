@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 
 from graphs import check, model, op_types, random
+from test_layers import check_everywhere
 
 WEIGHTS = {
     "w": random(4, 4, 1, 1),
     "half_w": random(4, 2, 1, 1),
     "up": random(4, 4, 2, 2),
+    "deep": random(16, 4, 1, 1),
+    "matrix": random(4, 4),
+    "four": random(4),
+    "two": random(2),
+    "plane": random(4, 1, 1),
     "value": np.float32(1.5),
     "scales": np.float32([1, 1, 2, 1.5]),
     "two_scales": np.float32([2, 3]),
@@ -24,10 +30,19 @@ WEIGHTS = {
         "ends": [5, 4],
         "steps": [2, 1],
         "halves": [2, 2],
+        "flat": [0, 0, -1],
+        "in_rows": [0, 4, -1, 7],
+        "in_groups": [0, 2, -1],
+        "mixed": [0, 4, 7, -1],
         "sizes": [2, 4, 9, 5],
     }.items()
 }
 INPUTS = {"x": random(2, 4, 6, 7), "axes": np.int64([3, 2]), "parts": np.int64([2, 2])}
+TOKENS = (
+    "f = Reshape(a, flat) t = Transpose<perm=[0,2,1]>(f) r = Relu(t) u = MatMul(r, matrix) "
+    "v = Transpose<perm=[0,2,1]>(u)"
+)
+GROUP_NORM = "g = Reshape(a, in_groups) i = InstanceNormalization(g, two, two) s = Shape(a) n = Reshape(i, s)"
 
 
 def inner_transposes(nodes, opset=18, outputs="y"):
@@ -54,6 +69,16 @@ def inner_transposes(nodes, opset=18, outputs="y"):
         ("p, q = Split<axis=1>(a, halves) r = Conv(q, half_w) s = Concat<axis=1>(q, p) b = Add(r, s)", 18),
         ("p, b = Split<axis=-1, num_outputs=2>(a)", 18),
         ("s = Shape(a) c = ConstantOfShape(s) t = ReduceSum<keepdims=0>(c) b = Add(a, t)", 18),
+        (
+            "s = Shape<start=1, end=-1>(a) c = ConstantOfShape(s) t = ReduceSum<keepdims=0>(c) b = Add(a, t)",
+            18,
+        ),
+        ("b = Reshape(a, mixed)", 18),
+        (f"{TOKENS} b = Reshape(v, in_rows)", 18),
+        (f"{TOKENS} s = Shape(a) b = Reshape(v, s)", 18),
+        ("b = InstanceNormalization<epsilon=0.1>(a, four, four)", 18),
+        ("b = GroupNormalization<num_groups=2>(a, four, four)", 21),
+        (f"{GROUP_NORM} b = Identity(n)", 18),
     ],
 )
 def test_the_layout_passes_through(nodes, opset):
@@ -76,6 +101,11 @@ def test_the_layout_passes_through_a_resize(nodes, opset):
     assert inner_transposes(nodes, opset) == 0
 
 
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_a_pixel_shuffle_is_one_transpose(mode):
+    assert inner_transposes(f'd = Conv(a, deep) b = DepthToSpace<blocksize=2, mode="{mode}">(d)') == 1
+
+
 def test_a_last_resize_comes_after_the_transpose():
     data = model("g (float[2,4,6,7] x) => (float[] y) { a = Conv(x, w) y = Resize(a, , scales) }", WEIGHTS)
     assert op_types(check(data, {"x": INPUTS["x"]}))[-2:] == ["Transpose", "Resize"]
@@ -90,8 +120,39 @@ def test_a_last_resize_comes_after_the_transpose():
         ("p, b = Split<axis=2, num_outputs=2>(a)", "y", 2),
         ("p, b = Split<axis=3, num_outputs=2>(a)", "y p", 1),
         ("b = Pad(a, pads)", "y b", 1),
+        ("g = Reshape(a, in_groups) r = Softmax(g) s = Shape(a) b = Reshape(r, s)", "y", 2),
+        (f"{GROUP_NORM} b = Identity(n)", "y i", 2),
         ("p, i = MaxPool<kernel_shape=[2,2]>(a) b = MaxUnpool<kernel_shape=[2,2]>(p, i)", "y", 2),
     ],
 )
 def test_a_near_miss_keeps_its_transposes(nodes, outputs, count):
     assert inner_transposes(nodes, outputs=outputs) == count
+
+
+@pytest.mark.parametrize(
+    ("nodes", "kernels"),
+    [
+        ("m = Mul(n, plane) p = Add(plane, m) b = Relu(p)", ["group_norm.channels_last+relu"]),
+        ("r = Relu(n) b = Mul(r, plane)", ["group_norm.channels_last+relu", "mul"]),
+        ("b = Add(n, a)", ["group_norm.channels_last", "add"]),
+    ],
+)
+def test_a_group_norm_takes_in_what_follows(nodes, kernels):
+    body = f"a = Conv(x, w) {GROUP_NORM} {nodes} y = Conv(b, w)"
+    data = model(f"g (float[n,4,h,7] x) => (float[] y) {{ {body} }}", WEIGHTS)
+    # Far from zero, and with a last block of pixels that is not whole.
+    assert check_everywhere(data, {"x": random(3, 4, 501, 7) + 5}, tolerance=2e-5)[2:-2] == kernels
+
+
+@pytest.mark.parametrize(("axis", "is_fused"), [(2, True), (1, False)])
+def test_channels_are_normalized_along_a_line_of_open_length(axis, is_fused):
+    mean = f"ReduceMean<axes=[{axis}]>"
+    norm = (
+        f"m = {mean}(a) d = Sub(a, m) q = Mul(d, d) v = {mean}(q) e = Add(v, value) s = Sqrt(e) y = Div(d, s)"
+    )
+    data = model(
+        f"g (float[n,4,t] x) => (float[] y) {{ a = Conv(x, line) {norm} }}",
+        WEIGHTS | {"line": random(4, 4, 1)},
+        17,
+    )
+    assert ("group_norm.channels_last" in check_everywhere(data, {"x": random(2, 4, 150)})) == is_fused

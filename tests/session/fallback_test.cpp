@@ -298,7 +298,7 @@ TEST_F(FallbackTest, AProfileNamesTheStepsBeforeAndAfter) {
   session.run(input_x(), {.on_step = [&](const StepEvent& event) {
                 retried.push_back(session.steps().at(event.step).op_type);
               }});
-  EXPECT_THAT(retried, ElementsAre("Add", "Neg"));
+  EXPECT_THAT(retried, ElementsAre("ElementwiseChain"));
 
   std::ifstream file(session.end_profiling());
   std::vector<std::string> events;
@@ -309,7 +309,7 @@ TEST_F(FallbackTest, AProfileNamesTheStepsBeforeAndAfter) {
     return AllOf(HasSubstr("\"op_type\":\"" + type), HasSubstr("\"device\":\"" + device));
   };
   EXPECT_THAT(events, ElementsAre(is("Transfer", "custom:7"), is("Add", "custom:7"), is("Neg", "custom:7"),
-                                  is("Transfer", "custom:7"), is("Add", "cpu"), is("Neg", "cpu")));
+                                  is("Transfer", "custom:7"), is("ElementwiseChain", "cpu")));
 }
 
 }  // namespace

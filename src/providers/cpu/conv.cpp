@@ -13,12 +13,13 @@ std::unique_ptr<ConvMethod> choose_method(const Microkernels& simd, const Node& 
   const ConvParams params = conv_params(node, weights);
   if (is_transposed_conv(node)) return make_transposed_conv(simd, weights, params);
   if (is_depthwise(weights, params)) return make_depthwise_conv(simd, weights);
-  // Winograd's method rounds differently, so a graph that is run as written does without.
+  // These round differently or let a NaN spread, so a graph that is run as written does without.
   if (is_constant && is_channels_last(node)) {
     const std::optional<Dims>& dims = node.inputs[0]->type.dims;
     const auto input = dims ? std::optional(ImageDims::of(*dims, true)) : std::nullopt;
     if (auto winograd = make_winograd_conv(simd, weights, params, input)) return winograd;
     if (auto winograd = make_winograd_line_conv(simd, weights, params, input)) return winograd;
+    if (auto narrow = make_narrow_conv(simd, weights, params)) return narrow;
   }
   return make_direct_conv(simd, weights, params);
 }
@@ -87,6 +88,16 @@ std::unique_ptr<Kernel> make_conv(KernelSetup& setup, const Microkernels& simd) 
 
 }  // namespace
 
+bool is_pointwise(const Node& conv) {
+  if (!conv.inputs[1]->is_constant()) return false;
+  const Shape& weights = conv.inputs[1]->weight->shape;
+  const ConvParams params = conv_params(conv, weights);
+  return params.groups == 1 && weights.element_count() > 0 &&
+         std::ranges::all_of(params.window.axes, [](const WindowAxis& axis) {
+           return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+         });
+}
+
 void add_conv_kernels(KernelRegistry& registry, const Microkernels& simd) {
   const KernelCheck floats = input_types(data_types(kFloats));
   const KernelEntry entry{[&simd](KernelSetup& setup) { return make_conv(setup, simd); }, floats};
@@ -96,7 +107,6 @@ void add_conv_kernels(KernelRegistry& registry, const Microkernels& simd) {
   registry.add("FusedConvTranspose", kFerruleDomain, 1, entry);
   registry.add(
       "DeformConv", 19, [&simd](KernelSetup& setup) { return make_column_conv(setup.node(), simd); }, floats);
-  add_depthwise_block_kernel(registry, simd);
   add_col2im_kernel(registry);
 }
 

@@ -30,23 +30,14 @@ bool is_large_image(const Edge* edge) {
   return (*sizes)[1] >= kMinWidth && Shape(*sizes).element_count() >= kMinImageFloats;
 }
 
-bool has_weights(const Node& conv) {
-  return conv.inputs[1]->is_constant() && conv.inputs[1]->weight->shape.element_count() > 0;
-}
-
 bool is_depthwise(const Node& conv) {
-  return has_weights(conv) &&
-         cpu::is_depthwise(conv.inputs[1]->weight->shape, conv_params(conv, conv.inputs[1]->weight->shape));
+  if (!conv.inputs[1]->is_constant()) return false;
+  const Shape& weights = conv.inputs[1]->weight->shape;
+  return cpu::is_depthwise(weights, conv_params(conv, weights));
 }
 
 bool is_small_pointwise(const Node& conv) {
-  if (!has_weights(conv)) return false;
-  const Shape& weights = conv.inputs[1]->weight->shape;
-  const ConvParams params = conv_params(conv, weights);
-  return params.groups == 1 && weights.element_count() <= kMaxPointwiseWeights &&
-         std::ranges::all_of(params.window.axes, [](const WindowAxis& axis) {
-           return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
-         });
+  return is_pointwise(conv) && conv.inputs[1]->weight->shape.element_count() <= kMaxPointwiseWeights;
 }
 
 /// Whether the root reads a large image from `first` as its image and in no other way.

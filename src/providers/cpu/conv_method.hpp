@@ -8,7 +8,6 @@
 #include "ops/conv.hpp"
 #include "providers/cpu/image.hpp"
 #include "providers/cpu/simd/arguments.hpp"
-#include "runtime/kernel_registry.hpp"
 
 namespace ferrule::detail::cpu {
 
@@ -39,6 +38,11 @@ class ConvMethod {
 std::unique_ptr<ConvMethod> make_direct_conv(const Microkernels& simd, const Shape& weights,
                                              const ConvParams& params);
 
+/// Null unless the groups, or all the output channels, fill at most half a vector. Packing its weights
+/// allocates, so they must be constant.
+std::unique_ptr<ConvMethod> make_narrow_conv(const Microkernels& simd, const Shape& weights,
+                                             const ConvParams& params);
+
 /// For one input and one output channel in each group.
 std::unique_ptr<ConvMethod> make_depthwise_conv(const Microkernels& simd, const Shape& weights);
 
@@ -49,8 +53,8 @@ inline bool is_depthwise(const Shape& weights, const ConvParams& params) {
 /// The arguments for any output row of it, but for the places of that row and its inputs.
 DepthwiseRow depthwise_row(const ImageGeometry& geometry, const float* packed_weights);
 
-/// conv_block.cpp
-void add_depthwise_block_kernel(KernelRegistry& registry, const Microkernels& simd);
+/// Whether a FusedConv has constant weights, and is a plain product of each pixel with them.
+bool is_pointwise(const Node& conv);
 
 /// Any transposed convolution. Its epilogue has no residual.
 std::unique_ptr<ConvMethod> make_transposed_conv(const Microkernels& simd, const Shape& weights,

@@ -12,8 +12,10 @@ namespace {
 
 // With fewer channels, the transforms cost more than the saved products.
 constexpr int64_t kMinChannels = 16;
-// Reading a weight from memory takes about as long as multiplying it with this many rows for each lane.
-constexpr double kRowsPerWeightRead = 1.5;
+// Reading a weight from memory takes about as long as multiplying it with this many rows, or with more where
+// vectors are as wide as a cache line.
+constexpr double kRowsPerWeightRead = 16;
+constexpr double kWideRowsPerWeightRead = 24;
 // Output channels that are finished at a time: their products stay in the cache for the transform back.
 constexpr int64_t kGroupColumns = 64;
 // Tiles in a batch: enough to pay for reading the weights, and few enough to stay near the core.
@@ -226,7 +228,8 @@ int64_t choose_tile(const Microkernels& simd, const Shape& weights, const Window
       tiles *= static_cast<double>(ceil_div(window.output_size(axis, input->spatial[axis]).value(), tile));
     }
     return static_cast<double>((tile + 2) * (tile + 2)) *
-           std::max(tiles, kRowsPerWeightRead * static_cast<double>(simd.lanes));
+           std::max(tiles,
+                    simd.lanes * sizeof(float) >= kAlignment ? kWideRowsPerWeightRead : kRowsPerWeightRead);
   };
   return std::ranges::min({1, 2, 4}, {}, cost);
 }

@@ -13,8 +13,8 @@ namespace ferrule::detail::cpu {
 namespace {
 
 constexpr int64_t kTile = 4;
-// With fewer channels, the transforms cost more than the saved products.
-constexpr int64_t kMinChannels = 32;
+// The transforms of an element cost as much as this many products, mostly in waiting for memory.
+constexpr int64_t kTransformCost = 100;
 // The weights double, and with fewer tiles reading them costs more than the saved products.
 constexpr int64_t kMinTiles = 24;
 // Networks add channels as they shorten the line, so where its length is open, many channels suggest few
@@ -221,6 +221,13 @@ class LineConv final : public ConvMethod {
   Transforms transforms_;
 };
 
+bool saves_products(const Shape& weights) {
+  const int64_t kernel = weights[2];
+  const int64_t products = ceil_div(kernel, kTile) * (kTile + std::min(kernel, kTile) - 1);
+  return kernel >= 3 &&
+         (kTile * kernel - products) * std::min(weights[0], weights[1]) > kTile * kTransformCost;
+}
+
 bool is_long(const Shape& weights, const Window& window, const std::optional<ImageDims>& input) {
   const WindowAxis& axis = window.axes[0];
   if (input && input->spatial[0].is_constant())
@@ -235,8 +242,7 @@ std::unique_ptr<ConvMethod> make_winograd_line_conv(const Microkernels& simd, co
                                                     const ConvParams& params,
                                                     const std::optional<ImageDims>& input) {
   if (params.groups != 1 || params.window.axes.size() != 1 || params.window.axes[0].stride != 1 ||
-      weights[2] < 3 || std::min(weights[0], weights[1]) < kMinChannels ||
-      !is_long(weights, params.window, input)) {
+      !saves_products(weights) || !is_long(weights, params.window, input)) {
     return nullptr;
   }
   return std::make_unique<LineConv>(simd, weights);

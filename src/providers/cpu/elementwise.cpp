@@ -70,7 +70,6 @@ void add_loop_kernel(KernelRegistry& registry, std::string_view type, std::int64
 void add_elementwise_kernels(KernelRegistry& registry, const Microkernels& simd) {
   add_arithmetic_kernels(registry, simd);
   add_bitwise_kernels(registry);
-  add_chain_kernel(registry, simd);
   add_exponential_kernels(registry, simd);
   add_function_kernels(registry, simd);
   add_logic_kernels(registry);

@@ -45,8 +45,6 @@ inline float odd_series(float t, float q) {
 void add_arithmetic_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_bits.cpp
 void add_bitwise_kernels(KernelRegistry& registry);
-/// elementwise_chain.cpp
-void add_chain_kernel(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_exponentials.cpp
 void add_exponential_kernels(KernelRegistry& registry, const Microkernels& simd);
 /// elementwise_functions.cpp

@@ -56,7 +56,7 @@ void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, floa
 /// The floats that a thread needs for `Operands::RightPairs`.
 int64_t widening_size(const Microkernels& simd);
 
-/// c = epilogue(a * b), or with `accumulate`, c += a * b.
+/// c = epilogue(a * b), or with `accumulate`, the sums start from c in place of the bias.
 struct MatrixProduct {
   RowSource a;
   int64_t rows = 0;

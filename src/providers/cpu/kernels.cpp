@@ -1,5 +1,6 @@
 #include "providers/cpu/kernels.hpp"
 
+#include "providers/cpu/fusions.hpp"
 #include "providers/cpu/transformer.hpp"
 #include "runtime/control_flow.hpp"
 
@@ -9,8 +10,11 @@ KernelRegistry make_kernel_registry(const Microkernels& simd, Precision precisio
   KernelRegistry registry;
   add_attention_kernels(registry, simd);
   add_cast_kernels(registry);
+  add_chain_kernel(registry, simd);
+  add_concat_conv_kernel(registry, simd);
   add_control_flow_kernels(registry);
   add_conv_kernels(registry, simd);
+  add_depthwise_block_kernel(registry, simd);
   add_detection_kernels(registry, simd);
   add_elementwise_kernels(registry, simd);
   add_generator_kernels(registry);

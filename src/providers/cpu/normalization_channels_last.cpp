@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "ops/normalization.hpp"
+#include "providers/cpu/fused_output.hpp"
 #include "providers/cpu/normalization.hpp"
 
 namespace ferrule::detail::cpu {
@@ -16,9 +17,13 @@ constexpr int64_t kBlockPixels = 64;
 
 class GroupNormKernel final : public Kernel {
  public:
-  explicit GroupNormKernel(const Microkernels& simd) : simd_(simd) {}
+  GroupNormKernel(const Node& node, const Microkernels& simd)
+      : simd_(simd), activation_(activation_attribute(node.attributes, "activation")) {}
 
-  std::string name() const override { return "group_norm.channels_last"; }
+  std::string name() const override {
+    const std::string_view activation = to_string(activation_);
+    return fmt::format("group_norm.channels_last{}{}", activation.empty() ? "" : "+", activation);
+  }
 
   void prepare(KernelContext& context) const override {
     const Shape& shape = context.input(0).shape();
@@ -36,26 +41,31 @@ class GroupNormKernel final : public Kernel {
     const int64_t channels = plan.channels;
     const auto* x = context.input(0).data<float>();
     const Threads& threads = context.threads();
-    threads.for_ranges(plan.batch * plan.blocks, kBlockPixels * channels, [&](int64_t begin, int64_t end) {
-      for (int64_t block = begin; block < end; ++block) {
-        const int64_t first = block % plan.blocks * kBlockPixels;
-        measure(x + (block / plan.blocks * plan.pixels + first) * channels,
-                std::min(kBlockPixels, plan.pixels - first), channels,
-                context.scratch<float>(plan.moments) + block * 2 * channels);
-      }
+    const auto for_each_block = [&](const auto& body) {
+      threads.for_ranges(plan.batch * plan.blocks, kBlockPixels * channels, [&](int64_t begin, int64_t end) {
+        for (int64_t block = begin; block < end; ++block) {
+          const int64_t first = block % plan.blocks * kBlockPixels;
+          body(block, (block / plan.blocks * plan.pixels + first) * channels,
+               std::min(kBlockPixels, plan.pixels - first));
+        }
+      });
+    };
+    for_each_block([&](int64_t block, int64_t offset, int64_t pixels) {
+      measure(x + offset, pixels, channels, context.scratch<float>(plan.moments) + block * 2 * channels);
     });
     threads.for_ranges(plan.batch, 4 * plan.blocks * channels, [&](int64_t begin, int64_t end) {
       for (int64_t image = begin; image < end; ++image) merge(context, plan, image);
     });
-    threads.for_ranges(plan.batch * plan.pixels, 2 * channels, [&](int64_t begin, int64_t end) {
+    for_each_block([&](int64_t block, int64_t offset, int64_t pixels) {
+      const float* mean = context.scratch<float>(plan.affine) + block / plan.blocks * 2 * channels;
+      const float* factor = mean + channels;
       const auto* bias = context.input(2).data<float>();
-      for (int64_t pixel = begin; pixel < end; ++pixel) {
-        const float* mean = context.scratch<float>(plan.affine) + pixel / plan.pixels * 2 * channels;
-        const float* factor = mean + channels;
-        const float* from = x + pixel * channels;
-        float* y = context.output().data<float>() + pixel * channels;
-        for (int64_t c = 0; c < channels; ++c) y[c] = (from[c] - mean[c]) * factor[c] + bias[c];
+      auto* y = context.output().data<float>();
+      for (int64_t first = offset; first < offset + pixels * channels; first += channels) {
+        for (int64_t c = 0; c < channels; ++c) y[first + c] = (x[first + c] - mean[c]) * factor[c] + bias[c];
       }
+      if (activation_.kind != ActivationKind::None)
+        simd_.unary(function_of(activation_), y + offset, y + offset, pixels * channels);
     });
   }
 
@@ -118,13 +128,14 @@ class GroupNormKernel final : public Kernel {
   }
 
   const Microkernels& simd_;
+  Activation activation_;
 };
 
 }  // namespace
 
 void add_channels_last_group_norm(KernelRegistry& registry, const Microkernels& simd) {
   registry.add("ChannelsLastGroupNorm", kFerruleDomain, 1,
-               {[&simd](KernelSetup& /*setup*/) { return std::make_unique<GroupNormKernel>(simd); },
+               {[&simd](KernelSetup& setup) { return std::make_unique<GroupNormKernel>(setup.node(), simd); },
                 input_types({DataType::Float32})});
 }
 

@@ -29,7 +29,8 @@ class CpuProvider final : public Provider {
   }
 
   void optimize(Graph& graph, const PassContext& context) const override {
-    static const PassList kFewerPassesOverMemory = {fuse_depthwise_blocks(), fuse_chains()};
+    static const PassList kFewerPassesOverMemory = {fuse_concatenations(), fuse_depthwise_blocks(),
+                                                    fuse_chains()};
     run_passes(graph, fusion_passes(), context);
     run_passes(graph, kFewerPassesOverMemory, context);
   }

@@ -77,6 +77,24 @@ TEST_P(Convolution, WinogradTransformsUndoEachOther) {
   }
 }
 
+TEST_P(Convolution, MixedRows) {
+  for (int64_t channels = 1; channels <= 2 * simd().lanes + 1; ++channels) {
+    const int64_t rows = draw(1, kMaxMixedRows);
+    const std::span<float> factors = floats(rows * kMaxMixedRows);
+    std::array<const float*, kMaxMixedRows> inputs{};
+    for (const float*& input : inputs) input = floats(channels).data();
+    const std::span<float> y = floats(rows * channels);
+    const Epilogue epilogue = random_epilogue(channels, std::ssize(y));
+    simd().mix_rows({factors.data(), inputs.data(), channels, y.data(), rows, channels, epilogue});
+    for (int64_t offset = 0; offset < std::ssize(y); ++offset) {
+      double sum = 0;
+      for (int64_t i = 0; i < kMaxMixedRows; ++i)
+        sum += double{factors[offset / channels * kMaxMixedRows + i]} * inputs[i][offset % channels];
+      ASSERT_NEAR(y[offset], finished(epilogue, sum, offset % channels, offset), 1e-6);
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Isa, Convolution, every_table(), isa_name);
 
 }  // namespace

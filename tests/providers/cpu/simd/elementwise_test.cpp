@@ -42,6 +42,8 @@ const std::vector<UnaryCase> kUnaryCases = {
     {{UnaryOp::Tanh}, [](double x) { return std::tanh(x); }, 4e-7},
     {{UnaryOp::Erf}, [](double x) { return std::erf(x); }, 3e-7},
     {{UnaryOp::Exp}, [](double x) { return std::exp(x); }, 2e-7, 2e-45},
+    {{UnaryOp::Sin}, [](double x) { return std::sin(x); }, 2e-7},
+    {{UnaryOp::Cos}, [](double x) { return std::cos(x); }, 2e-7},
     {{UnaryOp::Sqrt}, [](double x) { return std::sqrt(x); }, 6e-8},
     {{UnaryOp::Reciprocal}, [](double x) { return 1 / x; }, 6e-8, 2e-45},
     {{UnaryOp::Neg}, [](double x) { return -x; }, 0},
@@ -64,6 +66,45 @@ TEST_P(Elementwise, UnaryFunctionsAreAccurate) {
       ASSERT_TRUE(is_right) << "op " << static_cast<int>(function.op) << " of " << x[i] << " is " << y[i]
                             << ", off by " << y[i] - wanted;
     }
+  }
+}
+
+TEST_P(Elementwise, SinesKeepTheirDigitsNearTheirZeros) {
+  std::vector<float> x;
+  for (int quarters = 0; quarters < 100000; ++quarters)
+    x.push_back(static_cast<float>(quarters * std::numbers::pi / 2));
+  std::vector<float> y(x.size());
+  for (const UnaryOp op : {UnaryOp::Sin, UnaryOp::Cos}) {
+    simd().unary({op}, x.data(), y.data(), std::ssize(x));
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const double wanted = op == UnaryOp::Sin ? std::sin(double{x[i]}) : std::cos(double{x[i]});
+      ASSERT_NEAR(y[i], wanted, 2e-7 * std::abs(wanted)) << x[i];
+    }
+  }
+}
+
+TEST_P(Elementwise, AChainHasTheBitsOfItsLinks) {
+  for (int64_t count = 1; count <= 40 * simd().lanes; ++count) {
+    const std::array<float*, 3> operands = {floats(count).data(), floats(count).data(), floats(count).data()};
+    std::vector<float> wanted(operands[0], operands[0] + count);
+    float* value = wanted.data();
+    std::vector<ChainLink> links(draw(1, 4));
+    for (ChainLink& link : links) {
+      link = {static_cast<ChainLink::Kind>(draw(0, 3)), kUnaryCases[draw(0, kUnaryOpCount - 1)].function,
+              static_cast<BinaryOp>(draw(0, 5)), draw(ChainLink::kNumber, 2)};
+      const int64_t step = link.operand == ChainLink::kNumber ? 0 : 1;
+      const float* other = step == 0 ? &link.function.alpha : operands[link.operand];
+      switch (link.kind) {
+        case ChainLink::Kind::Unary: simd().unary(link.function, value, value, count); break;
+        case ChainLink::Kind::Square: simd().binary(BinaryOp::Mul, value, 1, value, 1, value, count); break;
+        case ChainLink::Kind::Binary: simd().binary(link.op, value, 1, other, step, value, count); break;
+        case ChainLink::Kind::Reversed: simd().binary(link.op, other, step, value, 1, value, count); break;
+      }
+    }
+    simd().chain(links, operands.data(), operands[1], count);
+    for (int64_t i = 0; i < count; ++i)
+      ASSERT_TRUE(operands[1][i] == wanted[i] || (std::isnan(operands[1][i]) && std::isnan(wanted[i])))
+          << count;
   }
 }
 

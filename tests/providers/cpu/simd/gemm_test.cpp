@@ -1,5 +1,6 @@
 #include "providers/cpu/gemm.hpp"
 
+#include "base/float16.hpp"
 #include "providers/cpu/simd/fixture.hpp"
 
 namespace ferrule::detail::cpu {
@@ -61,6 +62,66 @@ TEST_P(Gemm, EveryPartialTile) {
 TEST_P(Gemm, SumsThatSpanSeveralBlocks) {
   for (const auto& [taps, piece] : {std::pair{0, 2111}, {1, 2111}, {9, 250}, {2, 1100}})
     check(13, taps, piece, simd().panel_width + 3);
+}
+
+TEST_P(Gemm, PaddingIsSkippedOnlyWhereItIsAWholeTile) {
+  constexpr int64_t kRows = 3 * kTileRows;
+  const std::span<float> a = floats(1);
+  const std::span<float> b = floats(2);
+  const float zero = 0;
+  for (int64_t row = 0; row < kRows; ++row) {
+    std::vector<const float*> table(2 * kRows, &zero);
+    table[kRows + row] = a.data();
+    const std::span<float> c = floats(kRows);
+    multiply(simd(), {.a = {.stride = kRows, .table = table.data(), .taps = 2, .zeros = &zero},
+                      .rows = kRows,
+                      .b = pack(simd(), {b.data(), 2, 1, 1, 1}, floats(packed_size(simd(), 2, 1)).data()),
+                      .c = c.data(),
+                      .c_stride = 1});
+    for (int64_t i = 0; i < kRows; ++i) ASSERT_EQ(c[i], i == row ? a[0] * b[1] : 0);
+  }
+}
+
+TEST_P(Gemm, Bfloat16Products) {
+  const auto rounded = [](float value) { return double{BFloat16::from(value).to_float()}; };
+  const int64_t width = simd().panel_width;
+  for (int round = 0; round < 60; ++round) {
+    const bool pairs_both = round % 2 == 0 && simd().gemm_pairs != nullptr;
+    const int64_t rows = draw(1, round % 3 == 0 ? 80 : 8);
+    const int64_t depth = draw(1, round % 5 == 0 ? 1200 : 70);
+    const int64_t columns = draw(1, 2 * width);
+    const int64_t half = ceil_div(depth, 2);
+    const std::span<float> a = floats(rows * depth);
+    const std::span<float> b = floats(depth * columns);
+    const std::span<float> c = floats(rows * columns);
+    const PackedMatrix packed = pack(simd(), {b.data(), depth, columns, columns, 1},
+                                     floats(packed_size(simd(), depth, columns)).data());
+    float* b_pairs = floats(paired_size(simd(), depth, columns)).data();
+    for (int64_t column = 0; column < columns; column += width)
+      pair_rows(simd(), packed.data + column * depth, depth, b_pairs + column * half);
+    float* a_pairs = floats(rows * half).data();
+    for (int64_t row = 0; pairs_both && row < rows; ++row)
+      simd().round_to_pairs(&a[row * depth], depth, a_pairs + row * half);
+    const Epilogue epilogue = random_epilogue(columns, std::ssize(c));
+    multiply(simd(), {.a = pairs_both ? RowSource{a_pairs, half} : RowSource{a.data(), depth},
+                      .rows = rows,
+                      .b = {b_pairs, pairs_both ? half : depth, columns},
+                      .c = c.data(),
+                      .c_stride = columns,
+                      .epilogue = epilogue,
+                      .operands = pairs_both ? Operands::Pairs : Operands::RightPairs,
+                      .widened = floats(widening_size(simd())).data()});
+    for (int64_t offset = 0; offset < std::ssize(c); ++offset) {
+      double sum = 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        const float left = a[offset / columns * depth + k];
+        sum += (pairs_both ? rounded(left) : left) * rounded(b[k * columns + offset % columns]);
+      }
+      ASSERT_NEAR(c[offset], finished(epilogue, sum, offset % columns, offset),
+                  1e-6 + 1e-7 * static_cast<double>(depth))
+          << round;
+    }
+  }
 }
 
 TEST_P(Gemm, TasksCoverTheResultOnce) {

@@ -41,23 +41,27 @@ TEST_P(Normalization, Softmax) {
 }
 
 TEST_P(Normalization, ARunningSoftmaxEqualsAWholeOne) {
-  for (int64_t columns = 1; columns <= 2 * simd().lanes + 1; ++columns) {
+  for (int64_t round = 0; round < 4 * (2 * simd().lanes + 1); ++round) {
+    const int64_t columns = round / 4 + 1;
+    const bool is_masked = round % 2 == 0;
+    const float scale = round % 4 < 2 ? 3 : -3;
     // The result is the first block's first weight, so it must end as that key's probability.
     std::vector<float> result(simd().lanes);
     std::vector<double> masked;
     float maximum = 0;
-    float sum = 0;
+    std::vector<float> sums(simd().lanes);
     for (int block = 0; block < 3; ++block) {
       const std::span<float> scores = floats(round_up(columns, simd().lanes));
       const std::span<float> mask = floats(columns);
-      if (block == 1) std::ranges::fill(mask, -std::numeric_limits<float>::infinity());
-      for (int64_t i = 0; i < columns; ++i) masked.push_back(scores[i] * 3.0 + mask[i]);
-      simd().softmax_block({scores.data(), 0, 1, columns, 3, mask.data(), 0, 1, block == 0, &maximum, &sum,
-                            result.data(), simd().lanes});
+      if (!is_masked) std::ranges::fill(mask, 0.0F);
+      if (is_masked && block == 1) std::ranges::fill(mask, -std::numeric_limits<float>::infinity());
+      for (int64_t i = 0; i < columns; ++i) masked.push_back(double{scores[i]} * scale + mask[i]);
+      simd().softmax_block({scores.data(), 0, 1, columns, scale, is_masked ? mask.data() : nullptr, 0, 1,
+                            block == 0, &maximum, sums.data(), result.data(), simd().lanes});
       if (block == 0) result[0] = scores[0];
     }
     const double wanted = exact_softmax(masked)[0];
-    ASSERT_NEAR(result[0] / sum, wanted, 3e-6 * wanted);
+    ASSERT_NEAR(result[0] / simd().sum(sums.data(), simd().lanes), wanted, 3e-6 * wanted);
   }
 }
 
