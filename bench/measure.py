@@ -36,7 +36,8 @@ def _compare(row: Row, model: Path, inputs: Arrays, result: Result, openvino: bo
 def measure(row: Row, model: Path, threads: int, *, openvino: bool, seconds: float, rounds: int) -> Result:
     """A row that Ferrule cannot run, or whose outputs differ, gets a failure and no times."""
     inputs = row.make_inputs(0)
-    result = Result(row.name, threads, table=next(title for title, rows in TABLES.values() if row in rows))
+    table = next(title for title, rows in TABLES.values() if row.name in (r.name for r in rows))
+    result = Result(row.name, threads, table=table)
     try:
         ours = Ferrule(model, threads, row.max_isa, row.precision)
         result.flops = ours.count_flops(inputs)

@@ -26,6 +26,7 @@ METHODS = [
     ("direct", (1, 32, 300), (32, 32, 7), "strides=[2]"),
     ("direct", (1, 16, 20, 20), (16, 16, 3, 3), "pads=[12,12,12,12], dilations=[12,12]"),
     ("direct", (1, 16, 5, 4), (16, 16, 3, 3), "pads=[9,9,9,9], dilations=[2,7], strides=[2,3]"),
+    ("depthwise", (1, 150, 6, 30), (150, 1, 3, 3), "group=150, pads=[1,1,1,1]"),
     ("merged_groups", (2, 32, 9, 11), (32, 2, 3, 3), "group=16, pads=[1,1,1,1]"),
     ("merged_groups", (1, 30, 17), (12, 5, 3), "group=6, strides=[2]"),
     ("merged_groups", (1, 8, 9, 9), (16, 1, 3, 3), "group=8"),

@@ -55,6 +55,7 @@ CONVOLUTIONS = [
     ("pointwise", (1, 3, 4, 4), (5, 3, 1, 1), "pads=[0,1,1,0]"),
     ("depthwise", (2, 37, 29, 31), (37, 1, 3, 3), "group=37, pads=[1,1,1,1]"),
     ("depthwise", (1, 20, 15, 15), (20, 1, 5, 5), "group=20, pads=[2,2,2,2], strides=[2,2]"),
+    ("depthwise", (2, 211, 9, 25), (211, 1, 5, 5), "group=211, pads=[2,2,2,2]"),
     ("depthwise", (1, 16, 7, 7), (16, 1, 7, 7), "group=16, pads=[3,3,3,3]"),
     ("depthwise", (1, 3, 40), (3, 1, 4), "group=3, dilations=[3], pads=[9,0]"),
     ("depthwise", (1, 18, 4, 5, 6), (18, 1, 3, 3, 3), "group=18, pads=[1,1,1,1,1,1]"),

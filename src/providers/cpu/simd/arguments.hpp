@@ -72,6 +72,8 @@ struct DepthwiseRow {
   float* y = nullptr;
   int64_t output_width = 0;
   Epilogue epilogue;
+  /// Between the pixels of the inputs and the output, and between the taps of the weights.
+  int64_t pixel_stride = channels;
 };
 
 /// Transforms the square of `tile + 2` pixels under one output tile. `tile` is 2 or 4.

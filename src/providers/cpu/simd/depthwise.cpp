@@ -24,10 +24,11 @@ HWY_INLINE void add_known_taps(Sums<kPixels>& sums, const DepthwiseRow& row, con
                                const float* weights, int64_t first) {
   constexpr int64_t kInputs = (kPixels - 1) * kStride + kWidth;
   std::array<Vector, kWidth> taps;
-  FERRULE_UNROLL for (int64_t tap = 0; tap < kWidth; ++tap) taps[tap] = load(weights + tap * row.channels);
+  FERRULE_UNROLL for (int64_t tap = 0; tap < kWidth; ++tap) taps[tap] =
+      load(weights + tap * row.pixel_stride);
   FERRULE_UNROLL for (int64_t i = 0; i < kInputs; ++i) {
     if (std::min(i, kInputs - 1 - i) < kMargin && !is_inside(first + i, row.input_width)) continue;
-    const Vector x = load(input + (first + i) * row.channels);
+    const Vector x = load(input + (first + i) * row.pixel_stride);
     FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
       const int64_t tap = i - pixel * kStride;
       if (tap >= 0 && tap < kWidth) sums[pixel] = hn::MulAdd(x, taps[tap], sums[pixel]);
@@ -39,11 +40,11 @@ template <int64_t kPixels, typename Access>
 HWY_INLINE void add_any_taps(Sums<kPixels>& sums, const DepthwiseRow& row, const float* input,
                              const float* weights, int64_t first, Access access) {
   for (int64_t tap = 0; tap < row.kernel_width; ++tap) {
-    const Vector weight = access.load(weights + tap * row.channels);
+    const Vector weight = access.load(weights + tap * row.pixel_stride);
     FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) {
       const int64_t position = first + pixel * row.stride + tap * row.dilation;
       if (!is_inside(position, row.input_width)) continue;
-      sums[pixel] = hn::MulAdd(access.load(input + position * row.channels), weight, sums[pixel]);
+      sums[pixel] = hn::MulAdd(access.load(input + position * row.pixel_stride), weight, sums[pixel]);
     }
   }
 }
@@ -59,20 +60,20 @@ HWY_INLINE void convolve_vector(const DepthwiseRow& row, const SplitEpilogue& ep
   for (int64_t tap_row = 0; tap_row < row.tap_rows; ++tap_row) {
     if (row.inputs[tap_row] == nullptr) continue;
     const float* input = row.inputs[tap_row] + channel;
-    const float* weights = row.weights + tap_row * row.kernel_width * row.channels + channel;
+    const float* weights = row.weights + tap_row * row.kernel_width * row.pixel_stride + channel;
     if constexpr (kWidth == 0) {
       add_any_taps<kPixels>(sums, row, input, weights, first, access);
     } else {
       add_known_taps<kPixels, kWidth, kStride, kMargin>(sums, row, input, weights, first);
     }
   }
-  const int64_t offset = first_pixel * row.channels + channel;
+  const int64_t offset = first_pixel * row.pixel_stride + channel;
   if (epilogue.residual != nullptr) {
     FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel) sums[pixel] =
-        hn::Add(sums[pixel], access.load(epilogue.residual + offset + pixel * row.channels));
+        hn::Add(sums[pixel], access.load(epilogue.residual + offset + pixel * row.pixel_stride));
   }
   FERRULE_UNROLL for (int64_t pixel = 0; pixel < kPixels; ++pixel)
-      access.store(epilogue.clamped(sums[pixel]), row.y + offset + pixel * row.channels);
+      access.store(epilogue.clamped(sums[pixel]), row.y + offset + pixel * row.pixel_stride);
 }
 
 /// The row has at least `kPixels` pixels. Its last block, and the last vector of a known geometry, overlap
@@ -94,7 +95,8 @@ HWY_NOINLINE void convolve_blocks(const DepthwiseRow& arguments) {
       }
     }
   }
-  epilogue.after_store(row.y, 0, 0, 1, row.output_width * row.channels);
+  const int64_t runs = row.channels == row.pixel_stride ? 1 : row.output_width;
+  epilogue.after_store(row.y, 0, row.pixel_stride, runs, row.output_width / runs * row.channels);
 }
 
 template <int64_t kWidth, int64_t kStride>
