@@ -67,6 +67,8 @@ void Graph::set_weight(Edge* edge, Weight weight) {
 Node* Graph::add_node(NodeSpec spec, std::vector<Edge*> outputs) {
   Node* node = nodes_.emplace_back(std::make_unique<Node>()).get();
   node->id = nodes_.size() - 1;
+  node->owner = this;
+  order_.reset();
   node->name = std::move(spec.name);
   node->op_type = std::move(spec.op_type);
   node->domain = canonical_domain(spec.domain);
@@ -102,6 +104,7 @@ void Graph::replace_output(std::size_t index, Edge* edge) {
 }
 
 void Graph::set_input(Node* node, std::size_t slot, Edge* edge) {
+  node->owner->order_.reset();
   if (slot >= node->inputs.size()) {
     node->inputs.resize(slot + 1);
     node->use_positions.resize(slot + 1);
@@ -114,6 +117,7 @@ void Graph::set_input(Node* node, std::size_t slot, Edge* edge) {
 }
 
 void Graph::erase_input(Node* node, std::size_t slot) {
+  node->owner->order_.reset();
   for (; slot + 1 < node->inputs.size(); ++slot) set_input(node, slot, node->inputs[slot + 1]);
   unlink(node, slot);
   node->inputs.pop_back();
@@ -121,6 +125,7 @@ void Graph::erase_input(Node* node, std::size_t slot) {
 }
 
 void Graph::set_output(Node* node, std::size_t slot, Edge* edge) {
+  node->owner->order_.reset();
   if (node->outputs[slot] != nullptr) node->outputs[slot]->producer = nullptr;
   node->outputs[slot] = edge;
   if (edge != nullptr) edge->producer = node;
@@ -136,6 +141,7 @@ void Graph::replace_uses(Edge* from, Edge* to) {
 }
 
 void Graph::remove_node(Node* node) {
+  node->owner->order_.reset();
   for (std::size_t slot = 0; slot < node->inputs.size(); ++slot) unlink(node, slot);
   for (std::size_t slot = 0; slot < node->outputs.size(); ++slot) set_output(node, slot, nullptr);
   node->subgraphs.clear();
@@ -150,9 +156,14 @@ void Graph::remove_edge(Edge* edge) {
 std::vector<Node*> Graph::nodes() const { return live(nodes_); }
 std::vector<Edge*> Graph::edges() const { return live(edges_); }
 
+std::vector<Node*> Graph::sorted_nodes() const {
+  if (!order_) order_ = sort();
+  return *order_;
+}
+
 // Depth first from each node in the order of addition. A file's order is kept, and a node that a pass added
 // runs just before its first reader, which keeps lifetimes short.
-std::vector<Node*> Graph::sorted_nodes() const {
+std::vector<Node*> Graph::sort() const {
   enum class Mark : std::uint8_t { New, Open, Done };
   std::vector<Mark> marks(nodes_.size(), Mark::New);
   std::vector<Node*> order;

@@ -103,6 +103,7 @@ struct Node {
   std::vector<std::string> origins;
 
   // Links, which only `Graph` changes. An omitted optional input or output is null.
+  Graph* owner = nullptr;
   std::vector<Edge*> inputs;
   std::vector<Edge*> outputs;
   /// `inputs[i]->uses[use_positions[i]]` is this node, so that unlinking takes constant time.
@@ -185,7 +186,8 @@ class Graph {
   /// The live nodes and edges, in the order in which they were added.
   std::vector<Node*> nodes() const;
   std::vector<Edge*> edges() const;
-  /// The live nodes, each after the producers of its inputs. A cycle is an `InvalidModel` error.
+  /// The live nodes, each after the producers of its inputs. A cycle is an `InvalidModel` error. The order is
+  /// kept until the next edit, so one thread at a time may ask for it.
   std::vector<Node*> sorted_nodes() const;
 
   /// Calls `visit` on every live node, and on those of its subgraphs after it.
@@ -201,11 +203,15 @@ class Graph {
   const std::shared_ptr<SymbolTable>& symbols() const { return symbols_; }
 
  private:
+  std::vector<Node*> sort() const;
+
   std::shared_ptr<SymbolTable> symbols_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::unique_ptr<Edge>> edges_;
   std::vector<Edge*> inputs_;
   std::vector<Edge*> outputs_;
+  /// Most passes change nothing, and sorting a graph that is larger than the cache is much of their time.
+  mutable std::optional<std::vector<Node*>> order_;
 };
 
 }  // namespace ferrule::detail

@@ -42,7 +42,7 @@ class MergeCommonSubexpressions final : public Pass {
 
   void run(Graph& graph, const PassContext& context) const override {
     merge_small_constants(graph, context.weights);
-    std::unordered_map<std::string, Node*> seen;
+    std::unordered_map<std::string, Node*> seen(graph.node_id_limit());
     for (Node* node : graph.sorted_nodes()) {
       if (!node->is_understood() || node->provider != context.provider) continue;
       if (node->op->has(kRandom) || !node->subgraphs.empty()) continue;

@@ -1,7 +1,6 @@
 #include "runtime/program.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "base/tensor_access.hpp"
@@ -48,6 +47,7 @@ class ProgramBuilder {
     add_output_copies();
     slot_of_.assign(graph_.edge_id_limit(), kNoSlot);
     readers_seen_.assign(graph_.edge_id_limit(), 0);
+    report_index_.assign(graph_.node_id_limit(), 0);
     add_boundary_slots();
     for (Node* node : ordered_nodes()) add_step(*node);
     for (Edge* edge : graph_.edges()) edge->weight.reset();
@@ -165,7 +165,7 @@ class ProgramBuilder {
       blame(node.provider, error, {error.code(), fmt::format("{}: {}", describe(node), error.what())});
     }
     keep_constants(step, setup);
-    step.report_index = report_index_[&node] = context_.report.size();
+    step.report_index = report_index_[node.id] = context_.report.size();
     context_.report.push_back(describe_step(step));
     report_handovers(region, context_.report.back(), context_.placement);
     for (Subgraph& subgraph : node.subgraphs)
@@ -223,7 +223,7 @@ class ProgramBuilder {
     for (const Edge* input : node.inputs) {
       if (input == nullptr || (input->producer == nullptr && !input->is_input)) continue;
       StepInput& added = info.inputs.emplace_back(StepInput{input->name, to_string(input->type), {}});
-      if (input->producer != nullptr) added.step = report_index_.at(input->producer);
+      if (input->producer != nullptr) added.step = report_index_[input->producer->id];
     }
     for (const Edge* output : node.outputs) {
       if (output == nullptr) continue;
@@ -237,7 +237,8 @@ class ProgramBuilder {
   Graph& graph_;
   const BuildContext& context_;
   std::optional<std::size_t> parent_;
-  std::unordered_map<const Node*, std::size_t> report_index_;
+  /// By node id.
+  std::vector<std::size_t> report_index_;
   std::vector<SlotId> slot_of_;
   std::vector<std::size_t> readers_seen_;
 };
