@@ -33,7 +33,7 @@ ARCHITECTURES = {
     networks.vit: (
         {"x": random(1, 3, 32, 32)},
         {
-            "Transpose": 3,
+            "Transpose": 1,
             "FusedConv": 1,
             "Concat": 1,
             "Add": 1,
