@@ -22,8 +22,9 @@ ARROWS = {
     "providers/ort": ["runtime", "passes", "onnx"],
     "session": ["providers/cpu"],
     "cli": [],
+    "ort_abi": [],
 }
-# A library whose headers stay inside one folder.
+# A library whose headers stay inside the folders named.
 CONFINED = {
     **dict.fromkeys(
         ["cuda.h", "cuda_runtime_api.h", "cublasLt.h", "cudnn_graph.h"], "src/providers/cuda/nvidia"
@@ -33,7 +34,7 @@ CONFINED = {
     "nanobind": "python",
     "CLI": "src/cli",
     "openvino": "src/providers/openvino",
-    "onnxruntime_c_api.h": "src/providers/ort",
+    "onnxruntime_c_api.h": "src/providers/ort src/ort_abi",
     "onnxruntime_cxx_api.h": "src/providers/ort",
     "opencv2": "src/image_codecs",
 }
@@ -55,7 +56,8 @@ def violations(file: Path, text: str) -> Iterator[str]:
     for header in map(Path, INCLUDE.findall(text)):
         home = CONFINED.get(header.parts[0])
         is_internal = (Path("src") / header).exists()
-        if (is_internal and folder_of(header) not in allowed) or (home and not file.is_relative_to(home)):
+        is_astray = home and not any(map(file.is_relative_to, home.split()))
+        if (is_internal and folder_of(header) not in allowed) or is_astray:
             yield f"{file} may not include {header}"
 
 

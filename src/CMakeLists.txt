@@ -22,6 +22,7 @@ set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CON
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(cli)
+add_subdirectory(ort_abi)
 # Each of these adds its module if it finds what that needs.
 file(GLOB module_lists CONFIGURE_DEPENDS providers/*/CMakeLists.txt)
 foreach(module_list IN LISTS module_lists)

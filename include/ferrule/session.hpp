@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
+#include <future>
 #include <memory>
 #include <span>
 #include <string>
@@ -31,6 +33,14 @@ class Session {
 
   /// Returns new values, which outlive the session.
   NamedValues run(const NamedValues& inputs, const RunOptions& options = {}) const;
+
+  /// Queues a run and returns at once. At most one such run for each core is under way in the process. The
+  /// run keeps the session alive; memory that an input only views must last until it is done.
+  std::future<NamedValues> run_async(NamedValues inputs, RunOptions options = {}) const;
+  /// The same, but the run's thread calls `on_done` with a future that is ready. That function must not
+  /// throw, nor wait for another queued run.
+  void run_async(NamedValues inputs, RunOptions options,
+                 std::function<void(std::future<NamedValues>)> on_done) const;
 
   /// Writes the named outputs into the caller's tensors, which must have the right types and shapes. Every
   /// buffer is checked before any is written. A buffer may be an input too. If the previous run had the same

@@ -2,11 +2,19 @@
 
 #include <fmt/core.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
 
+#include "custom.hpp"
 #include "dlpack.hpp"
+#include "ferrule/memory.hpp"
+#include "gil.hpp"
+#include "selection.hpp"
 
 namespace ferrule::python {
 namespace {
+
+using namespace nb::literals;
+using Sizes = std::vector<std::int64_t>;
 
 struct DeviceArray {
   Tensor tensor;
@@ -42,10 +50,58 @@ nb::tuple shape_of(const DeviceArray& array) {
 // Without it, numpy.asarray would wrap the object in an array of objects.
 void refuse_numpy(const DeviceArray& array, const nb::args& /*dtype*/, const nb::kwargs& /*copy*/) {
   throw nb::type_error(
-      fmt::format("NumPy cannot read an array on {}. Run without output_device, or copy it as "
-                  "torch.from_dlpack(array).cpu() does.",
+      fmt::format("NumPy cannot read an array on {}. Run without output_device, or copy it with "
+                  "ferrule.copy_into.",
                   to_string(array.tensor.device()))
           .c_str());
+}
+
+/// Completes the complaint of a conversion in `body`.
+template <typename Body>
+auto speaking_of(std::string_view subject, const Body& body) {
+  try {
+    return body();
+  } catch (const Unconvertible& problem) {
+    throw Error(ErrorCode::InvalidArgument, fmt::format("{} {}", subject, problem.what()));
+  }
+}
+
+DataType element_type(nb::handle dtype) {
+  const DataType type = speaking_of("the array", [&] { return to_data_type(dtype); });
+  if (is_viewable(type)) return type;
+  throw Error(ErrorCode::InvalidArgument, fmt::format("a DeviceArray cannot hold {}", to_string(type)));
+}
+
+DeviceId device_off_host(nb::handle name) {
+  const DeviceId device = to_device(name, "device");
+  if (!device.type.is_host_accessible()) return device;
+  throw Error(ErrorCode::InvalidArgument, "a DeviceArray is never on the host. Use a NumPy array there.");
+}
+
+DeviceArray empty_array(const Sizes& shape, nb::handle dtype, nb::handle device) {
+  const DataType type = element_type(dtype);
+  const DeviceId place = device_off_host(device);
+  return {result_without_gil([&] { return allocate(type, shape, place); })};
+}
+
+DeviceArray view_array(std::uintptr_t address, const Sizes& shape, nb::handle dtype, nb::handle device) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has an address only as a number.
+  return {Tensor::view(reinterpret_cast<void*>(address), element_type(dtype), shape, {},
+                       device_off_host(device))};
+}
+
+void copy_array(nb::handle source, nb::handle destination) {
+  KeepAlive arrays;
+  const Tensor from = speaking_of("the source", [&] {
+    const std::optional<Tensor> on_device = to_device_tensor(source, arrays);
+    return on_device ? *on_device : to_tensor(source, DataType::Undefined, arrays);
+  });
+  speaking_of("the destination", [&] {
+    const std::optional<Tensor> on_device = to_device_tensor(destination, arrays);
+    Tensor to = on_device ? *on_device : output_tensor(arrays.emplace_back(to_output_array(destination)));
+    without_gil([&] { copy_into(from, to); });
+    if (!on_device && !is_viewable(to.dtype())) copy_elements(to, arrays.back());
+  });
 }
 
 }  // namespace
@@ -53,8 +109,15 @@ void refuse_numpy(const DeviceArray& array, const nb::args& /*dtype*/, const nb:
 void bind_device_array(nb::module_& scope) {
   nb::class_<DeviceArray>(
       scope, "DeviceArray", nb::is_final(),
-      "An output that a run has left in a device's memory. Pass it to another run, or to\n"
+      "An array in a device's memory, such as an output that a run has left there. Pass it to a run, or to\n"
       "a library that takes DLPack, as in torch.from_dlpack(array).")
+      .def_static("empty", empty_array, "shape"_a, "dtype"_a, "device"_a,
+                  "A new array whose elements are not initialized.")
+      .def_static("view", view_array, "address"_a, "shape"_a, "dtype"_a, "device"_a,
+                  "A view of contiguous memory on the device, which must outlive it.")
+      .def_prop_ro(
+          "address",
+          [](const DeviceArray& self) { return reinterpret_cast<std::uintptr_t>(self.tensor.bytes()); })
       .def_prop_ro("shape", shape_of)
       .def_prop_ro("dtype",
                    [](const DeviceArray& self) { return nb::borrow(numpy_dtype(self.tensor.dtype())); })
@@ -71,6 +134,8 @@ void bind_device_array(nb::module_& scope) {
         return fmt::format("<ferrule.DeviceArray {} on {}>", to_string(self.tensor),
                            to_string(self.tensor.device()));
       });
+  scope.def("copy_into", copy_array, "source"_a, "destination"_a,
+            "Copies between arrays of one type and shape, each on the host or on a device.");
 }
 
 std::optional<Tensor> to_device_tensor(nb::handle object, KeepAlive& keep_alive) {

@@ -5,14 +5,14 @@
 #include <nanobind/stl/vector.h>
 
 #include <array>
-#include <memory>
-#include <span>
 
 #include "compile.hpp"
 #include "custom.hpp"
 #include "device_arrays.hpp"
 #include "ferrule/ferrule.hpp"
+#include "loading.hpp"
 #include "options.hpp"
+#include "ort.hpp"
 #include "providers.hpp"
 #include "reports.hpp"
 #include "selection.hpp"
@@ -23,11 +23,6 @@ namespace {
 
 using namespace nb::literals;
 using Timeout = std::optional<double>;
-
-/// A session, with the Python functions that its custom operators borrow.
-struct LoadedSession : Session {
-  nb::object functions;
-};
 
 /// Shows the collector the functions of a `Holder`, since a kernel often refers to the owner of its session.
 template <typename Holder>
@@ -40,21 +35,6 @@ nb::type_slots collectable() {
   static const std::array<PyType_Slot, 2> kSlots = {
       {{Py_tp_traverse, reinterpret_cast<void*>(traverse)}, {}}};
   return kSlots.data();
-}
-
-Session load(nb::handle model, const Options& options) {
-  if (PyObject_CheckBuffer(model.ptr()) != 0 && !PyUnicode_Check(model.ptr())) {
-    Py_buffer buffer;
-    if (PyObject_GetBuffer(model.ptr(), &buffer, PyBUF_SIMPLE) < 0) throw nb::python_error();
-    const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> held(&buffer, PyBuffer_Release);
-    const std::span bytes(static_cast<const std::byte*>(buffer.buf), static_cast<std::size_t>(buffer.len));
-    return result_without_gil([&] { return Session(bytes, options); });
-  }
-  std::filesystem::path path;
-  if (nb::try_cast(model, path)) return result_without_gil([&] { return Session(path, options); });
-  const auto* advice = nb::hasattr(model, "SerializeToString") ? ". Pass model.SerializeToString()." : "";
-  throw nb::type_error(
-      fmt::format("a model is a path or bytes, not {}{}", class_name(model), advice).c_str());
 }
 
 std::vector<std::string> to_output_names(nb::handle inputs, nb::handle outputs) {
@@ -83,6 +63,12 @@ nb::dict run(const LoadedSession& session, nb::handle inputs, nb::handle outputs
   options.outputs = to_output_names(inputs, outputs);
   const BorrowedValues given = to_inputs(inputs, session.info());
   return to_dict(result_without_gil([&] { return session.run(given.values, options); }));
+}
+
+// On Python's own threads, which unlike those of the C++ function are waited for when the interpreter ends.
+nb::object run_async(nb::handle self, nb::handle inputs, nb::handle outputs, const nb::kwargs& keywords) {
+  const nb::object given = is_mapping(inputs) ? copy_to_dict(inputs) : nb::borrow(inputs);
+  return nb::module_::import_("ferrule._async").attr("submit")(self.attr("run"), given, outputs, **keywords);
 }
 
 void run_into(const LoadedSession& session, nb::handle inputs, nb::handle outputs,
@@ -168,7 +154,8 @@ void bind_session(nb::module_& scope) {
           "__init__",
           [](LoadedSession* self, nb::handle model, const nb::kwargs& keywords) {
             const SessionOptions options = to_options(keywords);
-            new (self) LoadedSession{load(model, options), options.functions};
+            const auto open = [&](const auto& source) { return Session(source, options); };
+            new (self) LoadedSession{load(model, open), options.functions};
           },
           "model"_a, "options"_a,
           "Loads a model from a path or from bytes. The options are providers, placement, intra_threads,\n"
@@ -181,6 +168,10 @@ void bind_session(nb::module_& scope) {
            "Returns a dict of the named outputs or, for None or an empty list, of all in the model's order.\n"
            "The cancellation and the timeout, in seconds, are checked before every step. on_step is called\n"
            "with each StepEvent. With an output_device such as 'cuda', tensors stay there as DeviceArrays.")
+      .def("run_async", run_async, "inputs"_a, "outputs"_a = nb::none(), "keywords"_a,
+           "Queues run with these arguments, and returns a concurrent.futures.Future at once. The arrays "
+           "must\n"
+           "not change until it is done.")
       .def("run_into", run_into, "inputs"_a, "outputs"_a, nb::kw_only(), "cancellation"_a = nb::none(),
            "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "Writes the named outputs into the caller's arrays. Every one is checked before any is written.")
@@ -258,6 +249,7 @@ void bind(nb::module_& scope) {
   bind_providers(scope);
   bind_session(scope);
   bind_compile(scope);
+  bind_ort(scope);
   scope.def("inspect", inspect_model, "path"_a, "options"_a,
             "Describes a model, also one that cannot run here. The options are those of Session.");
   scope.def(

@@ -14,6 +14,7 @@ from ferrule._native import (
     Session,
     __version__,
     compile,  # noqa: A004
+    copy_into,
     decide_placement,
     inspect,
     is_gpu_capable,
@@ -69,6 +70,7 @@ __all__ = [
     "ValueType",
     "__version__",
     "compile",
+    "copy_into",
     "decide_placement",
     "inspect",
     "is_gpu_capable",

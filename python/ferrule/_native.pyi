@@ -1,10 +1,11 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from typing_extensions import Unpack
 
 from ferrule._custom import CustomOperator
@@ -94,6 +95,12 @@ class Cancellation:
 
 @final
 class DeviceArray:
+    @staticmethod
+    def empty(shape: Sequence[int], dtype: DTypeLike, device: str) -> DeviceArray: ...
+    @staticmethod
+    def view(address: int, shape: Sequence[int], dtype: DTypeLike, device: str) -> DeviceArray: ...
+    @property
+    def address(self) -> int: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -118,6 +125,16 @@ class Session:
         on_step: Callable[[StepEvent], object] | None = None,
         output_device: str | None = None,
     ) -> dict[str, Any]: ...
+    def run_async(
+        self,
+        inputs: Mapping[str, object],
+        outputs: Sequence[str] | None = None,
+        *,
+        cancellation: Cancellation | None = None,
+        timeout: float | None = None,
+        on_step: Callable[[StepEvent], object] | None = None,
+        output_device: str | None = None,
+    ) -> Future[dict[str, Any]]: ...
     def run_into(
         self,
         inputs: Mapping[str, object],
@@ -166,8 +183,33 @@ def compile(  # noqa: A001
     inputs: Mapping[str, object] | None = None,
     **options: Unpack[_CompileOptions],
 ) -> CompileReport: ...
+def copy_into(source: object, destination: object) -> None: ...
 def inspect(path: _Path, **options: Unpack[_Options]) -> ModelSummary: ...
 def operators() -> list[OperatorInfo]: ...
 def providers(**options: Unpack[_Options]) -> list[ProviderStatus]: ...
 def is_gpu_capable(op_type: str) -> bool: ...
 def decide_placement(op_type: str, output_bytes: int | None, policy: _Policy) -> str: ...
+
+# The rest serves ferrule.ort.
+
+ORT_VERSION: str
+_Requests: TypeAlias = list[tuple[str, dict[str, str]]]
+
+@final
+class OrtSettings:
+    intra_op_threads: int
+    inter_op_threads: int
+    parallel_execution: bool
+    optimize: bool
+    dimension_overrides: dict[str, int]
+    profile_prefix: str | None
+    optimized_model_path: _Path
+    config: dict[str, str]
+    def __init__(self) -> None: ...
+
+def ort_open(model: object, settings: OrtSettings, providers: _Requests, /) -> Session: ...
+def ort_providers_in_use(session: Session, providers: _Requests, /) -> _Requests: ...
+def ort_all_providers() -> list[str]: ...
+def ort_available_providers() -> list[str]: ...
+def ort_register_provider_library(name: str, path: _Path, /) -> None: ...
+def ort_check_run_config_entry(key: str, value: str, /) -> None: ...

@@ -63,6 +63,17 @@ Model read(Bytes bytes, const fs::path& path, std::shared_ptr<const MappedFile> 
 
 }  // namespace
 
+bool is_model_proto(std::span<const std::byte> bytes) {
+  try {
+    const ExternalDataResolver weights({}, {});
+    TensorReader tensors(nullptr, weights);
+    parse_model(bytes, tensors);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Model read_model(const fs::path& path, const Options& options) {
   if (std::error_code error; fs::is_directory(path, error)) throw_folder(path);
   const auto file = std::make_shared<const MappedFile>(path);

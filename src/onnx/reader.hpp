@@ -18,4 +18,7 @@ Model read_model(const std::filesystem::path& path, const Options& options = {})
 /// The same for bytes, which must outlive the model's weights.
 Model read_model(std::span<const std::byte> bytes, const Options& options = {});
 
+/// Whether the bytes parse as a `ModelProto`, whatever its graph may say.
+bool is_model_proto(std::span<const std::byte> bytes);
+
 }  // namespace ferrule::detail

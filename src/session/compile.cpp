@@ -27,6 +27,7 @@ namespace detail {
 namespace {
 
 namespace fs = std::filesystem;
+using Staging = PendingFile::Staging;
 
 // docs/compiling.md says what each version holds. Every release opens all earlier ones.
 constexpr std::string_view kFormatVersion = "1";
@@ -48,6 +49,14 @@ Options session_options(const ProviderChoice& target, const CompileOptions& give
 
 /// Stops before lowering: an operator stays whole for whichever runtime opens the file, and no node of a
 /// newer opset comes in.
+void simplify(Model& model, const Options& options) {
+  declare_inputs(model, options.dimension_overrides);
+  if (!options.optimize) return;
+  const ProviderEvaluator evaluator(cpu::make_provider({}), *model.weights);
+  run_passes(*model.graph, simplification_passes(), {.weights = *model.weights, .evaluator = evaluator});
+  refine_outputs(model);
+}
+
 Model read_simplified(const fs::path& source, const Options& options) {
   Model model = read_model(source, options);
   model.graph->for_each_node([&](const Node& node) {
@@ -56,10 +65,7 @@ Model read_simplified(const fs::path& source, const Options& options) {
          "{} is compiled already: it has EPContext nodes. Compile the model that it was made from.",
          quote(source.string()));
   });
-  declare_inputs(model, options.dimension_overrides);
-  const ProviderEvaluator evaluator(cpu::make_provider({}), *model.weights);
-  run_passes(*model.graph, simplification_passes(), {.weights = *model.weights, .evaluator = evaluator});
-  refine_outputs(model);
+  simplify(model, options);
   return model;
 }
 
@@ -87,7 +93,9 @@ void stamp(ModelInfo& info, const CompileReport& report) {
 /// The files of a compiled model, on their way to their names.
 class Output {
  public:
-  explicit Output(const fs::path& destination) : model_(destination, PendingFile::Staging::Unnamed) {}
+  explicit Output(const fs::path& destination, Staging staging = Staging::Unnamed)
+      : model_(destination, staging),
+        data_staging_(staging == Staging::Unnamed ? Staging::Folder : staging) {}
 
   void write(const Model& model, std::size_t max_model_bytes) {
     const fs::path data_path = fs::path(model_.destination()).concat(".data");
@@ -97,7 +105,7 @@ class Output {
     model_.write(0, std::as_bytes(std::span(written.bytes)));
     for (const ExternalWeight& external : written.external) {
       // The model finds it by its name, also while it is being checked.
-      if (!data_) data_.emplace(data_path, PendingFile::Staging::Folder);
+      if (!data_) data_.emplace(data_path, data_staging_);
       const Tensor elements = model.weights->load(external.weight);
       data_->write(external.offset, {elements.bytes(), elements.byte_size()});
     }
@@ -125,10 +133,18 @@ class Output {
 
  private:
   PendingFile model_;
+  Staging data_staging_;
   std::optional<PendingFile> data_;
 };
 
 }  // namespace
+
+void save_simplified(Model model, const Options& options, const fs::path& destination) {
+  Output output(destination, Staging::Replacing);
+  simplify(model, options);
+  output.write(model, kMaxModelBytes);
+  output.publish();
+}
 
 CompileReport compile_within(std::size_t max_model_bytes, const fs::path& source, const fs::path& destination,
                              const ProviderChoice& target, const CompileOptions& given) {

@@ -29,9 +29,10 @@ fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.
 
 }  // namespace
 
-PendingFile::PendingFile(fs::path destination, Staging staging) : destination_(std::move(destination)) {
+PendingFile::PendingFile(fs::path destination, Staging staging)
+    : destination_(std::move(destination)), replaces_(staging == Staging::Replacing) {
   std::error_code error;
-  if (fs::exists(fs::symlink_status(destination_, error))) throw_exists(destination_);
+  if (!replaces_ && fs::exists(fs::symlink_status(destination_, error))) throw_exists(destination_);
   if (!destination_.has_filename())
     fail(ErrorCode::InvalidArgument, "the destination {} names no file", quote(destination_.string()));
   if (staging == Staging::Unnamed) open_unnamed();
@@ -82,6 +83,7 @@ void PendingFile::publish() const {
 }
 
 bool PendingFile::take_name() const {
+  if (replaces_) return ::rename(path_.c_str(), destination_.c_str()) == 0;
 #ifdef RENAME_NOREPLACE
   if (!folder_.empty() &&
       ::renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, destination_.c_str(), RENAME_NOREPLACE) == 0)

@@ -6,8 +6,8 @@
 
 namespace ferrule::detail {
 
-/// A file that gets its name only when it is complete, and never takes another file's. Until then it is
-/// removed when this object goes.
+/// A file that gets its name only when it is complete, and takes another file's only if it is `Replacing`.
+/// Until then it is removed when this object goes.
 class PendingFile {
  public:
   enum class Staging : std::uint8_t {
@@ -15,6 +15,8 @@ class PendingFile {
     Unnamed,
     /// In a hidden folder beside the destination, under its final name.
     Folder,
+    /// The same, and the destination may exist.
+    Replacing,
   };
 
   /// It is an error if the destination exists, or its folder cannot be written.
@@ -41,6 +43,7 @@ class PendingFile {
   std::filesystem::path path_;
   /// Empty if it is unnamed.
   std::filesystem::path folder_;
+  bool replaces_;
   int descriptor_ = -1;
 };
 

@@ -167,14 +167,30 @@ void require_reachable(const Value& value, std::span<const DeviceId> devices, st
        devices.empty() ? "the CPU" : fmt::format("{}", fmt::join(devices, " and ")));
 }
 
+/// The named dimensions of a model's inputs.
+using NamedDims = std::vector<std::pair<Dim, std::string>>;
+
+NamedDims named_dims(const Model& model) {
+  NamedDims named;
+  for (std::size_t i = 0; i < model.info.inputs.size(); ++i) {
+    const auto& shape = model.info.inputs[i].shape;
+    const auto& dims = model.graph->inputs()[i]->type.dims;
+    if (!shape || !dims || shape->size() != dims->size()) continue;
+    for (std::size_t axis = 0; axis < dims->size(); ++axis) {
+      if (!(*shape)[axis].symbol.empty()) named.emplace_back((*dims)[axis], (*shape)[axis].symbol);
+    }
+  }
+  return named;
+}
+
 /// Declared sizes and names stay where inference knows no better.
-void refine(ValueType& declared, const TypeInfo& found, bool trust_dims) {
+void refine(ValueType& declared, const TypeInfo& found, bool trust_dims, const NamedDims& named) {
   if (found.kind == ValueKind::Tensor && found.dtype == DataType::Undefined) return;
   if (declared.kind != found.kind) declared = {.kind = found.kind};
   declared.dtype = found.dtype;
   if (found.kind != ValueKind::Tensor) {
     declared.item.resize(1);
-    if (found.item) refine(declared.item[0], *found.item, trust_dims && !found.is_empty);
+    if (found.item) refine(declared.item[0], *found.item, trust_dims && !found.is_empty, named);
     return;
   }
   if (!found.dims || !trust_dims) return;
@@ -182,7 +198,11 @@ void refine(ValueType& declared, const TypeInfo& found, bool trust_dims) {
     declared.shape.emplace(found.dims->size());
   for (std::size_t axis = 0; axis < found.dims->size(); ++axis) {
     const Dim dim = (*found.dims)[axis];
-    if (dim.is_constant()) (*declared.shape)[axis] = {.size = dim.value()};
+    Dimension& shown = (*declared.shape)[axis];
+    if (dim.is_constant()) shown = {.size = dim.value()};
+    if (shown != Dimension{}) continue;
+    const auto input = std::ranges::find_if(named, [&](const auto& entry) { return same(entry.first, dim); });
+    if (input != named.end()) shown.symbol = input->second;
   }
 }
 
@@ -221,8 +241,9 @@ void declare_inputs(Model& model, const std::map<std::string, std::int64_t>& ove
 }
 
 void refine_outputs(Model& model) {
+  const NamedDims named = named_dims(model);
   for (std::size_t i = 0; i < model.info.outputs.size(); ++i)
-    refine(model.info.outputs[i], model.graph->outputs()[i]->type, true);
+    refine(model.info.outputs[i], model.graph->outputs()[i]->type, true, named);
 }
 
 Signature::Signature(ModelInfo info) : info_(std::move(info)) {
@@ -252,10 +273,12 @@ void Signature::bind_inputs(const NamedValues& given, std::span<const Value*> bo
     bound[index] = &value;
   }
   for (std::size_t i = 0; i < info_.inputs.size(); ++i) {
-    if (bound[i] == nullptr) {
+    if (bound[i] != nullptr) continue;
+    if (inputs_[i].kind != ValueKind::Optional) {
       fail(ErrorCode::InvalidArgument, "input {} is missing. Give all of the model's inputs: {}.",
            quote(inputs_[i].name), listing(info_.inputs));
     }
+    bound[i] = &none_;
   }
 }
 

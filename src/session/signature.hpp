@@ -57,6 +57,8 @@ class Signature {
   std::vector<ValueInfo> inputs_;
   Index input_index_;
   Index output_index_;
+  /// Stands for an optional input that is left out.
+  Value none_ = Value::none();
 };
 
 }  // namespace ferrule::detail

@@ -12,9 +12,8 @@ import ferrule
 from graphs import model, random
 
 BUILD = Path(ferrule.__file__).parents[2]
-PLUGIN, RECORDER, DROP_IN = (
-    BUILD / f"doubles/libort_{name}.so" for name in ("plugin", "recorder", "drop_in")
-)
+PLUGIN, RECORDER = (BUILD / f"doubles/libort_{name}.so" for name in ("plugin", "recorder"))
+DROP_IN = BUILD / "lib/ferrule-ort/libonnxruntime.so.1"
 (LIBRARY,) = Path(find_spec("onnxruntime").origin).parent.resolve().glob("capi/libonnxruntime.so.*")
 
 # The plugin takes all of this. Its inputs are read, and its outputs computed, in reverse order.

@@ -3,7 +3,7 @@ if(NOT TARGET ferrule_ort)
 endif()
 
 add_custom_target(ort_doubles)
-foreach(double plugin recorder drop_in)
+foreach(double plugin recorder)
   add_library(ort_${double} MODULE ${double}.cpp)
   target_link_libraries(ort_${double} PRIVATE ferrule_ort_headers ${CMAKE_DL_LIBS})
   target_compile_options(ort_${double} PRIVATE -O0)

@@ -1,0 +1,1 @@
+"""The part of ONNX Runtime's transformer tools that is needed to run a model."""
