@@ -40,7 +40,7 @@ struct ValueInfo : ValueType {
 /// What a model declares about itself. In a session, `dimension_overrides` are applied, and the sizes of
 /// outputs that follow from those of the inputs are filled in.
 struct ModelInfo {
-  /// The inputs that every run must be given.
+  /// The inputs that every run must be given, unless their type is an optional.
   std::vector<ValueInfo> inputs;
   /// Inputs that have a default in the model, which a run may replace.
   std::vector<ValueInfo> overridable_inputs;

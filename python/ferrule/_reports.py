@@ -43,7 +43,7 @@ class ModelInfo:
     """
 
     inputs: list[ValueInfo]
-    """The inputs that every run must be given."""
+    """The inputs that every run must be given, unless their type is an optional."""
     overridable_inputs: list[ValueInfo]
     """Inputs that have a default in the model, which a run may replace."""
     outputs: list[ValueInfo]

@@ -99,12 +99,13 @@ class IOBinding:
     def _run(self, session: Session, cancellation: Cancellation | None) -> None:
         if not self._outputs:
             raise RuntimeError("Error in execution: no output is bound. Bind at least one.")
-        devices = {target if isinstance(target, str) else None for target in self._outputs.values()}
+        targets = self._outputs.values()
         with as_runtime_error("Error in execution: "):
-            if devices == {None}:
+            if not any(isinstance(target, str) for target in targets):
                 session.run_into(self._inputs, self._outputs, cancellation=cancellation)
                 return
             # Results stay on a device if all are wanted there.
+            devices = {target if isinstance(target, str) else target.device for target in targets}
             common = devices.pop() if len(devices) == 1 else None
             results = session.run(
                 self._inputs, list(self._outputs), cancellation=cancellation, output_device=common
