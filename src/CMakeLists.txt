@@ -1,6 +1,6 @@
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/*.cpp)
 file(GLOB core_sources CONFIGURE_DEPENDS
-     base/*.cpp ir/*.cpp ops/*.cpp onnx/*.cpp passes/*.cpp runtime/*.cpp session/*.cpp)
+     base/*.cpp ir/*.cpp ops/*.cpp ops/contrib/*.cpp onnx/*.cpp passes/*.cpp runtime/*.cpp session/*.cpp)
 
 include(${PROJECT_SOURCE_DIR}/cmake/modules.cmake)
 

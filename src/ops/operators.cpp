@@ -1,5 +1,6 @@
 #include "ops/operators.hpp"
 
+#include "ops/contrib/operators.hpp"
 #include "ops/transfer.hpp"
 
 namespace ferrule::detail {
@@ -9,6 +10,9 @@ const OperatorTable& builtin_operators() {
     OperatorTable table;
     add_attention_operators(table);
     add_cast_operators(table);
+    add_contrib_decoder_operators(table);
+    add_contrib_layers(table);
+    add_contrib_quantized_operators(table);
     add_control_flow_operators(table);
     add_conv_operators(table);
     add_detection_operators(table);

@@ -65,6 +65,8 @@ struct WinogradInput;
 struct WinogradOutput;
 struct MixedRows;
 struct SoftmaxBlock;
+struct InPlaceAttention;
+struct QuantizedKernels;
 
 struct Microkernels {
   std::string_view isa;
@@ -90,6 +92,7 @@ struct Microkernels {
   /// Over one row; `y` may be `x`.
   void (*softmax)(const float* x, float* y, int64_t count, bool logarithm) = nullptr;
   void (*softmax_block)(const SoftmaxBlock& block) = nullptr;
+  void (*attend_in_place)(const InPlaceAttention& attention) = nullptr;
   /// Over one row; `bias` may be null and `y` may be `x`. Returns the mean and 1 / sqrt(variance + epsilon).
   std::array<float, 2> (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon,
                                      float* y, int64_t count) = nullptr;
@@ -112,10 +115,16 @@ struct Microkernels {
   /// Whether `gemm_pairs` is faster than widening.
   bool prefers_pairs = false;
 
+  /// From float16.
+  void (*widen_halves)(const std::uint16_t* x, float* y, int64_t count) = nullptr;
+
   void (*depthwise_row)(const DepthwiseRow& row) = nullptr;
   void (*winograd_input)(const WinogradInput& tile) = nullptr;
   void (*winograd_output)(const WinogradOutput& tile) = nullptr;
   void (*mix_rows)(const MixedRows& mix) = nullptr;
+
+  /// The functions on small integers, with the best dot product that goes with this instruction set.
+  const QuantizedKernels* quantized = nullptr;
 };
 
 /// The tables that this CPU can run, widest first. There is always one.

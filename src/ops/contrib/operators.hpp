@@ -1,0 +1,19 @@
+// The operators outside the standard that ONNX Runtime's tools write into models.
+#pragma once
+
+#include <string_view>
+
+#include "ir/operator.hpp"
+
+namespace ferrule::detail {
+
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
+/// What its optimizers make of transformers and of plain layers.
+void add_contrib_layers(OperatorTable& table);
+/// What its quantizers write for 8-bit models.
+void add_contrib_quantized_operators(OperatorTable& table);
+/// What language models are exported with.
+void add_contrib_decoder_operators(OperatorTable& table);
+
+}  // namespace ferrule::detail
