@@ -67,6 +67,7 @@ struct MixedRows;
 struct SoftmaxBlock;
 struct InPlaceAttention;
 struct QuantizedKernels;
+struct NBitsKernels;
 
 struct Microkernels {
   std::string_view isa;
@@ -123,8 +124,9 @@ struct Microkernels {
   void (*winograd_output)(const WinogradOutput& tile) = nullptr;
   void (*mix_rows)(const MixedRows& mix) = nullptr;
 
-  /// The functions on small integers, with the best dot product that goes with this instruction set.
+  // Each of these has the best dot product of bytes that goes with this instruction set.
   const QuantizedKernels* quantized = nullptr;
+  const NBitsKernels* nbits = nullptr;
 };
 
 /// The tables that this CPU can run, widest first. There is always one.
