@@ -5,6 +5,7 @@
 #include "base/arithmetic.hpp"
 #include "ops/arguments.hpp"
 #include "ops/epilogue.hpp"
+#include "ops/integer_layers.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -20,7 +21,6 @@ void slide_window(const ShapeContext& context, const Window& window, ImageDims& 
 
 /// Checks the input against the weights, counts the products, and gives the result's sizes.
 ImageDims convolved(ShapeContext& context) {
-  context.require_same_dtype(0, context.input_count());
   const bool transposed = is_transposed_conv(context.node());
   const Dims& filter = context.dims(1);
   // The weights tell the rank even where the input does not.
@@ -44,9 +44,19 @@ ImageDims convolved(ShapeContext& context) {
   return image;
 }
 
-void conv_rule(ShapeContext& context) {
+void layer_rule(ShapeContext& context) {
   const ImageDims image = convolved(context);
   finish_epilogue_rule(context, image.dims(is_channels_last(context.node())), image.channels);
+}
+
+void conv_rule(ShapeContext& context) {
+  context.require_same_dtype(0, context.input_count());
+  layer_rule(context);
+}
+
+void integer_conv_rule(ShapeContext& context) {
+  context.output().dtype = integer_layer_type(context);
+  layer_rule(context);
 }
 
 /// The block is made from convolutions that were checked, so only what a run can change is checked here.
@@ -91,6 +101,7 @@ void require_dims(const ShapeContext& context, std::string_view name, std::size_
 }
 
 void deform_conv_rule(ShapeContext& context) {
+  context.require_same_dtype(0, context.input_count());
   ImageDims image = convolved(context);
   context.set_dims(image.dims(false));
   require_dims(context, "bias", kDeformBias, {image.channels});
@@ -169,6 +180,13 @@ void add_conv_operators(OperatorTable& table) {
              .inputs = {2, 4},
              .attributes = "auto_pad dilations group kernel_shape pads strides "
                            "activation activation_alpha activation_beta residual_last",
+             .domain = kFerruleDomain});
+  table.add({.type = "IntegerConv",
+             .rule = integer_conv_rule,
+             .inputs = {2, kIntegerLayerInputs},
+             .attributes = "auto_pad dilations group kernel_shape pads strides "
+                           "activation activation_alpha activation_beta residual_last "
+                           "output_dtype output_grid inner_grid residual_grid",
              .domain = kFerruleDomain});
   table.add({.type = "DepthwiseBlock",
              .rule = depthwise_block_rule,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/epilogue.hpp"
+#include "ops/integer_layers.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -42,11 +43,15 @@ void gemm_rule(ShapeContext& context) {
 }
 
 void linear_rule(ShapeContext& context) {
-  context.require_same_dtype(0, context.input_count());
   const Dims weights = matrix(context, 1, gemm_params(context.node()).transpose_b);
   Dims result = matmul_dims(context.dims(0), weights);
   context.count_products(result, weights[0]);
   finish_epilogue_rule(context, std::move(result), weights[1]);
+}
+
+void integer_linear_rule(ShapeContext& context) {
+  context.output().dtype = integer_layer_type(context);
+  linear_rule(context);
 }
 
 }  // namespace
@@ -55,6 +60,13 @@ GemmParams gemm_params(const Node& node) {
   const Attributes& attributes = node.attributes;
   return {attributes.get_flag("transA"), attributes.get_flag("transB"), attributes.get_float("alpha", 1),
           attributes.get_float("beta", 1)};
+}
+
+bool is_product_with_bias(const Node& node, std::int64_t columns) {
+  const GemmParams params = gemm_params(node);
+  const Edge* bias = node.input(kBiasInput);
+  return !params.transpose_a && params.alpha == 1 &&
+         (bias == nullptr || (params.beta == 1 && bias->type.static_shape() == Shape{columns}));
 }
 
 Dims matmul_dims(Dims a, Dims b) {
@@ -92,6 +104,12 @@ void add_matmul_operators(OperatorTable& table) {
              .rule = linear_rule,
              .inputs = {2, 4},
              .attributes = "transB activation activation_alpha activation_beta residual_last",
+             .domain = kFerruleDomain});
+  table.add({.type = "IntegerLinear",
+             .rule = integer_linear_rule,
+             .inputs = {2, kIntegerLayerInputs},
+             .attributes = "transB activation activation_alpha activation_beta residual_last "
+                           "output_dtype output_grid inner_grid residual_grid",
              .domain = kFerruleDomain});
 }
 

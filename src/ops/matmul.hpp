@@ -16,6 +16,9 @@ struct GemmParams {
 
 GemmParams gemm_params(const Node& node);
 
+/// Whether a node scales nothing, leaves its left operand as it is, and adds at most a vector of `columns`.
+bool is_product_with_bias(const Node& node, std::int64_t columns);
+
 /// The dims of a product by the rules of `numpy.matmul`.
 Dims matmul_dims(Dims a, Dims b);
 

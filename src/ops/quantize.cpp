@@ -85,6 +85,11 @@ QuantizeParams quantize_params(const Node& node) {
   return {node.attributes.get_int("axis", 1), block_size};
 }
 
+bool has_one_scale(const Node& node) {
+  const std::optional<Shape> scale = node.inputs[1]->type.static_shape();
+  return scale && scale->element_count() == 1 && quantize_params(node).block_size == 0;
+}
+
 DataType division_type(const Node& node, DataType scale) {
   const DataType type = type_attribute(node.attributes, "precision", scale);
   // Neither of these can hold a quotient that is yet to be rounded.

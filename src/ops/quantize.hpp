@@ -20,6 +20,9 @@ struct QuantizeParams {
 
 QuantizeParams quantize_params(const Node& node);
 
+/// Whether one scale is known to serve the whole tensor.
+bool has_one_scale(const Node& node);
+
 /// The floating-point type that QuantizeLinear divides in.
 DataType division_type(const Node& node, DataType scale);
 

@@ -10,6 +10,7 @@
 #include "ops/movement.hpp"
 #include "ops/normalization.hpp"
 #include "ops/permutation.hpp"
+#include "ops/quantize.hpp"
 #include "ops/resample.hpp"
 #include "ops/window.hpp"
 #include "passes/axes.hpp"
@@ -374,6 +375,10 @@ std::shared_ptr<const Pass> use_channels_last() {
   rules->add(op("DepthToSpace", {x}), can_sink_depth_to_space, sink_through_depth_to_space);
   rules->add(op("InstanceNormalization", {x}) | op("GroupNormalization", {x}), can_sink_group_norm,
              sink_through_group_norm);
+  rules->add(
+      op("QuantizeLinear", {x}) | op("DequantizeLinear", {x}),
+      [](const Match& m) { return can_sink_image(m) && has_one_scale(m.root()); },
+      [](Match& m) { return sink_image(m, spec_of(m.root())); });
   rules->add(op("Concat"), can_sink, sink_through_concat);
   rules->add(
       op("Pad", {x}) | op("Slice", {x}),

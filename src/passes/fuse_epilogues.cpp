@@ -43,7 +43,7 @@ void add_linear(RewritePass& rules) {
 /// A fused convolution or a Linear node that is being extended.
 struct Layer {
   explicit Layer(const Match& m) : spec(spec_of(m.node("layer"))), params(epilogue_params(spec.attributes)) {
-    spec.inputs.resize(kResidualInput + 1);
+    spec.inputs.resize(std::max(spec.inputs.size(), kResidualInput + 1));
   }
 
   Edge*& weights() { return spec.inputs[1]; }
@@ -65,7 +65,7 @@ struct Layer {
 /// Whether a per-channel constant can go into the weights and the bias.
 bool takes_constant(const Match& m) {
   Layer layer(m);
-  return !layer.has_activation() && layer.residual() == nullptr &&
+  return is_float(m) && !layer.has_activation() && layer.residual() == nullptr &&
          (layer.bias() == nullptr || layer.bias()->is_constant()) &&
          is_per_channel(*m["constant"], m["layer"]->type);
 }
@@ -103,7 +103,9 @@ bool is_finite(const Floats& values) {
 bool takes_scale(const Match& m) {
   // Scaling weights that others read too would hold them twice.
   const Edge* weights = m.node("layer").inputs[1];
-  if (!takes_constant(m) || !weights->is_constant() || !weights->has_one_use()) return false;
+  if (!takes_constant(m) || !weights->is_constant() || !weights->has_one_use() ||
+      weights->type.dtype != m.result().dtype)
+    return false;
   const Floats factors = m.floats(m["constant"]);
   return is_finite(factors) && (weights->type.dtype != DataType::Float16 || stays_in_float16(m, factors));
 }
@@ -141,7 +143,7 @@ Edge* fold_bias(Match& m) {
 
 /// The kernels add any residual that broadcasts, but are faster only with one of the product's own shape.
 bool takes_residual(const Match& m) {
-  return !is_transposed_conv(m.node("layer")) && m["residual"] != m["layer"] &&
+  return is_float(m) && !is_transposed_conv(m.node("layer")) && m["residual"] != m["layer"] &&
          Layer(m).residual() == nullptr && likely_same(m["layer"]->type.dims, m["residual"]->type.dims);
 }
 
@@ -214,14 +216,17 @@ std::shared_ptr<const Pass> fuse_epilogues() {
   auto rules = std::make_shared<RewritePass>("fuse_epilogues");
   add_linear(*rules);
   add_group_norm(*rules);
-  const Pattern layer =
-      (fused_op("FusedConv") | fused_op("FusedConvTranspose") | fused_op("Linear")).named("layer");
+  const Pattern layer = (fused_op("FusedConv") | fused_op("FusedConvTranspose") | fused_op("Linear") |
+                         fused_op("IntegerConv") | fused_op("IntegerLinear"))
+                            .named("layer");
   rules->add(layer * constant("constant"), takes_scale, fold_scale);
   rules->add(layer + constant("constant"), takes_constant, fold_bias);
   rules->add(layer + any("residual"), takes_residual, fold_residual);
   rules->add(
       any_op({layer}),
-      [](const Match& m) { return !Layer(m).has_activation() && activation_of(m.root(), m.weights()); },
+      [](const Match& m) {
+        return is_float(m) && !Layer(m).has_activation() && activation_of(m.root(), m.weights());
+      },
       [](Match& m) {
         Layer extended(m);
         extended.params.activation = activation_of(m.root(), m.weights()).value();

@@ -8,20 +8,30 @@
 namespace ferrule::detail::cpu {
 namespace {
 
+/// Whether float16 holds the weights exactly, as it does those of a float16 model, and they are enough to
+/// be worth it.
+bool fit_in_halves(const Tensor& weights) {
+  constexpr int64_t kMinWeights = 64 * 1024;
+  return weights.element_count() >= kMinWeights &&
+         std::ranges::all_of(weights.values<float>(),
+                             [](float weight) { return Float16::from(weight).to_float() == weight; });
+}
+
+/// `constant` has the elements of the weights, or is null.
 std::unique_ptr<ConvMethod> choose_method(const Microkernels& simd, const Node& node, const Shape& weights,
-                                          bool is_constant) {
+                                          const Tensor* constant) {
   const ConvParams params = conv_params(node, weights);
   if (is_transposed_conv(node)) return make_transposed_conv(simd, weights, params);
   if (is_depthwise(weights, params)) return make_depthwise_conv(simd, weights);
   // These round differently or let a NaN spread, so a graph that is run as written does without.
-  if (is_constant && is_channels_last(node)) {
+  if (constant != nullptr && is_channels_last(node)) {
     const std::optional<Dims>& dims = node.inputs[0]->type.dims;
     const auto input = dims ? std::optional(ImageDims::of(*dims, true)) : std::nullopt;
     if (auto winograd = make_winograd_conv(simd, weights, params, input)) return winograd;
     if (auto winograd = make_winograd_line_conv(simd, weights, params, input)) return winograd;
     if (auto narrow = make_narrow_conv(simd, weights, params)) return narrow;
   }
-  return make_direct_conv(simd, weights, params);
+  return make_direct_conv(simd, weights, params, constant != nullptr && fit_in_halves(*constant));
 }
 
 class ConvKernel final : public Kernel {
@@ -30,7 +40,7 @@ class ConvKernel final : public Kernel {
       : simd_(simd), suffix_(epilogue_suffix(setup.node())) {
     if (!setup.is_constant(1)) return;
     const Tensor weights = setup.take_constant(1);
-    method_ = choose_method(simd, setup.node(), weights.shape(), true);
+    method_ = choose_method(simd, setup.node(), weights.shape(), &weights);
     packed_ = setup.allocate_weights<float>(method_->packed_weight_size());
     if (weights.element_count() > 0) method_->pack_weights(weights.data<float>(), packed_.get());
   }
@@ -41,7 +51,7 @@ class ConvKernel final : public Kernel {
     const Shape& weights = context.input(1).shape();
     const ConvParams params = conv_params(context.node(), weights);
     const ImageGeometry geometry = ImageGeometry::of(context, params.window, params.output_channels);
-    Plan plan{.method = method_ ? method_ : choose_method(simd_, context.node(), weights, false),
+    Plan plan{.method = method_ ? method_ : choose_method(simd_, context.node(), weights, nullptr),
               .adapter = ChannelsLastAdapter(context, geometry),
               .output = FusedOutput(context, geometry.output_shape(params.window.axes.size()))};
     plan.runner = plan.method->plan(context, geometry);

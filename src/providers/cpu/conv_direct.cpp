@@ -2,6 +2,7 @@
 // window, which the micro-kernel reads in place through a small table of pointers.
 #include <algorithm>
 
+#include "base/float16.hpp"
 #include "providers/cpu/conv_method.hpp"
 #include "providers/cpu/gemm.hpp"
 
@@ -14,8 +15,9 @@ constexpr int64_t kMinChannelsPerTap = 16;
 class DirectRunner {
  public:
   DirectRunner(KernelContext& context, const Microkernels& simd, const ImageGeometry& geometry,
-               int64_t groups)
+               int64_t groups, Operands operands)
       : simd_(simd),
+        operands_(operands),
         geometry_(geometry),
         columns_(geometry.output_channels / groups),
         piece_(geometry.input_channels / groups),
@@ -33,6 +35,11 @@ class DirectRunner {
     });
     tiling_ = {simd,           groups,   geometry.batch * geometry.output_pixels(),
                taps_ * piece_, columns_, context.threads()};
+    if (is_widened(operands)) {
+      widened_size_ = widening_size(simd, taps_ > 1 ? piece_ : 0);
+      widened_ =
+          context.reserve_scratch<float>(widened_size_ * static_cast<int64_t>(context.threads().count()));
+    }
     if (is_plain_) return;
     zero_count_ = std::max(piece_, geometry.input_channels);
     zeros_ = context.reserve_scratch<float>(zero_count_);
@@ -45,6 +52,7 @@ class DirectRunner {
   void operator()(const KernelContext& context, const ConvOperands& operands) const {
     const float* x = padded_ ? copy_padded(context, operands.x) : operands.x;
     const int64_t depth = taps_ * piece_;
+    const int64_t group_size = packed_size(simd_, depth, columns_) / (is_widened(operands_) ? 2 : 1);
     const int64_t channels = geometry_.input_channels;
     auto* zeros = context.scratch<float>(zeros_);
     std::fill_n(zeros, zero_count_, 0.0F);
@@ -66,10 +74,12 @@ class DirectRunner {
           simd_,
           {.a = rows,
            .rows = task.rows,
-           .b = {operands.packed_weights + task.item * packed_size(simd_, depth, columns_), depth, columns_},
+           .b = {operands.packed_weights + task.item * group_size, depth, columns_},
            .c = operands.y + offset,
            .c_stride = geometry_.output_channels,
-           .epilogue = shifted(operands.epilogue, offset, column)},
+           .epilogue = shifted(operands.epilogue, offset, column),
+           .operands = operands_,
+           .widened = context.scratch<float>(widened_) + static_cast<int64_t>(thread) * widened_size_},
           task.first_panel, task.last_panel);
     });
   }
@@ -137,6 +147,7 @@ class DirectRunner {
   }
 
   const Microkernels& simd_;
+  Operands operands_;
   ImageGeometry geometry_;
   /// The output channels of a group.
   int64_t columns_;
@@ -152,23 +163,43 @@ class DirectRunner {
   int64_t zero_count_ = 0;
   std::size_t tables_ = 0;
   int64_t table_size_ = 0;
+  std::size_t widened_ = 0;
+  int64_t widened_size_ = 0;
 };
 
 class DirectConv final : public ConvMethod {
  public:
-  DirectConv(const Microkernels& simd, const Shape& weights, int64_t groups)
+  DirectConv(const Microkernels& simd, const Shape& weights, int64_t groups, bool holds_halves)
       : simd_(simd),
+        holds_halves_(holds_halves),
         groups_(groups),
         columns_(weights[0] / groups),
         channels_(weights[1]),
         taps_(weights.element_count(2, weights.rank())) {}
 
-  std::string name() const override { return taps_ == 1 ? "pointwise" : "direct"; }
-  int64_t packed_weight_size() const override {
+  std::string name() const override {
+    return std::string(taps_ == 1 ? "pointwise" : "direct") + (holds_halves_ ? ".f16" : "");
+  }
+  int64_t packed_weight_size() const override { return packed_count() / (holds_halves_ ? 2 : 1); }
+
+  void pack_weights(const float* weights, float* packed) const override {
+    if (!holds_halves_) return pack_floats(weights, packed);
+    std::vector<float> floats(static_cast<std::size_t>(packed_count()));
+    pack_floats(weights, floats.data());
+    std::ranges::transform(floats, reinterpret_cast<Float16*>(packed), Float16::from);
+  }
+
+  ConvRunner plan(KernelContext& context, const ImageGeometry& geometry) const override {
+    return DirectRunner(context, simd_, geometry, groups_,
+                        holds_halves_ ? Operands::RightHalves : Operands::Floats);
+  }
+
+ private:
+  int64_t packed_count() const {
     return checked_mul(groups_, packed_size(simd_, taps_ * channels_, columns_));
   }
 
-  void pack_weights(const float* weights, float* packed) const override {
+  void pack_floats(const float* weights, float* packed) const {
     const int64_t depth = taps_ * channels_;
     for (int64_t group = 0; group < groups_; ++group) {
       for (int64_t tap = 0; tap < taps_; ++tap) {
@@ -179,12 +210,8 @@ class DirectConv final : public ConvMethod {
     }
   }
 
-  ConvRunner plan(KernelContext& context, const ImageGeometry& geometry) const override {
-    return DirectRunner(context, simd_, geometry, groups_);
-  }
-
- private:
   const Microkernels& simd_;
+  bool holds_halves_;
   int64_t groups_;
   int64_t columns_;
   int64_t channels_;
@@ -194,8 +221,8 @@ class DirectConv final : public ConvMethod {
 }  // namespace
 
 std::unique_ptr<ConvMethod> make_direct_conv(const Microkernels& simd, const Shape& weights,
-                                             const ConvParams& params) {
-  return std::make_unique<DirectConv>(simd, weights, params.groups);
+                                             const ConvParams& params, bool holds_halves) {
+  return std::make_unique<DirectConv>(simd, weights, params.groups, holds_halves);
 }
 
 }  // namespace ferrule::detail::cpu

@@ -34,9 +34,10 @@ class ConvMethod {
   virtual ConvRunner plan(KernelContext& context, const ImageGeometry& geometry) const = 0;
 };
 
-/// Any convolution, as a matrix product that reads the image in place.
+/// Any convolution, as a matrix product that reads the image in place. With `holds_halves` the weights are
+/// packed as float16. That allocates, so they must be constant.
 std::unique_ptr<ConvMethod> make_direct_conv(const Microkernels& simd, const Shape& weights,
-                                             const ConvParams& params);
+                                             const ConvParams& params, bool holds_halves = false);
 
 /// Null unless the groups, or all the output channels, fill at most half a vector. Packing its weights
 /// allocates, so they must be constant.

@@ -7,6 +7,10 @@
 
 namespace ferrule::detail::cpu {
 
+/// Makes a Linear of a product with float16 weights that are widened for it. It must run before those are
+/// folded.
+std::shared_ptr<const Pass> keep_half_weights();
+
 /// Joins a depthwise convolution with the pointwise ones around it, where the images between them are large.
 std::shared_ptr<const Pass> fuse_depthwise_blocks();
 void add_depthwise_block_kernel(KernelRegistry& registry, const Microkernels& simd);

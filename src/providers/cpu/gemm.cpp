@@ -74,16 +74,20 @@ void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, floa
   }
 }
 
-int64_t widening_size(const Microkernels& simd) { return kMaxDepth * simd.panel_width; }
+int64_t widening_size(const Microkernels& simd, int64_t piece) {
+  return std::max(kMaxDepth, piece) * simd.panel_width;
+}
 
 void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int64_t first_panel,
                      int64_t last_panel) {
   const int64_t width = simd.panel_width;
   const PackedMatrix& b = product.b;
-  const bool widens = product.operands == Operands::RightPairs;
-  const int64_t stored_depth = widens ? ceil_div(b.depth, 2) : b.depth;
+  const bool widens = is_widened(product.operands);
+  const bool has_pairs = product.operands == Operands::RightPairs;
+  const int64_t stored_depth = has_pairs ? round_up(b.depth, 2) : b.depth;
+  const int64_t row_size = widens ? width / 2 : width;
   const auto block_at = [&](int64_t panel, int64_t k) {
-    return b.data + (panel * stored_depth + (widens ? k / 2 : k)) * width;
+    return b.data + (panel * stored_depth + k) * row_size;
   };
   const int64_t max_depth =
       product.rows <= kFewRows ? std::min(kShallowBlockFloats / width, kMaxDepth) : kMaxDepth;
@@ -109,7 +113,12 @@ void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int
     panel.accumulate = product.accumulate || k > 0;
     for (int64_t index = first_panel; index < last_panel; ++index) {
       const int64_t column = index * width;
-      if (widens) simd.widen_panel(block_at(index, k), ceil_div(depth, 2), product.widened);
+      if (has_pairs) {
+        simd.widen_panel(block_at(index, k), ceil_div(depth, 2), product.widened);
+      } else if (widens) {
+        simd.widen_halves(reinterpret_cast<const std::uint16_t*>(block_at(index, k)), product.widened,
+                          depth * width);
+      }
       panel.b = widens ? product.widened : block_at(index, k);
       panel.next_b = index + 1 < last_panel ? block_at(index + 1, k)
                      : is_last              ? block_at(last_panel, 0)

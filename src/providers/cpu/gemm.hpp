@@ -30,7 +30,13 @@ enum class Operands : std::uint8_t {
   RightPairs,
   /// Its depth counts pairs.
   Pairs,
+  /// The right one is float16 in the order of floats, and is widened block by block.
+  RightHalves,
 };
+
+inline bool is_widened(Operands operands) {
+  return operands == Operands::RightPairs || operands == Operands::RightHalves;
+}
 
 /// The floats that a packed matrix takes.
 inline int64_t packed_size(const Microkernels& simd, int64_t depth, int64_t columns) {
@@ -53,8 +59,9 @@ inline int64_t paired_size(const Microkernels& simd, int64_t depth, int64_t colu
 /// Rounds one packed panel to pairs.
 void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, float* pairs);
 
-/// The floats that a thread needs for `Operands::RightPairs`.
-int64_t widening_size(const Microkernels& simd);
+/// The floats that a thread needs for a right operand that is widened. `piece` is the length of a row's
+/// pieces, if it has several.
+int64_t widening_size(const Microkernels& simd, int64_t piece = 0);
 
 /// c = epilogue(a * b), or with `accumulate`, the sums start from c in place of the bias.
 struct MatrixProduct {
@@ -66,7 +73,7 @@ struct MatrixProduct {
   Epilogue epilogue{};
   bool accumulate = false;
   Operands operands = Operands::Floats;
-  /// For `Operands::RightPairs`, whose rows must be of one piece.
+  /// For a right operand that is widened. With pairs, the rows must be of one piece.
   float* widened = nullptr;
 };
 

@@ -23,7 +23,8 @@ ImageGeometry ImageGeometry::of(const KernelContext& context, const Window& wind
   return geometry;
 }
 
-void ImageGeometry::find_input_rows(const float* x, int64_t output_row, const float** rows) const {
+template <typename T>
+void ImageGeometry::find_input_rows(const T* x, int64_t output_row, const T** rows) const {
   const ImageAxis& depth = axes[0];
   const int64_t image = output_row / height().output / depth.output;
   const int64_t row_size = width().input * input_channels;
@@ -37,6 +38,9 @@ void ImageGeometry::find_input_rows(const float* x, int64_t output_row, const fl
     }
   }
 }
+
+template void ImageGeometry::find_input_rows(const float*, int64_t, const float**) const;
+template void ImageGeometry::find_input_rows(const std::uint8_t*, int64_t, const std::uint8_t**) const;
 
 Shape ImageGeometry::output_shape(std::size_t spatial_rank) const {
   Shape shape{batch};

@@ -55,7 +55,8 @@ struct ImageGeometry {
   int64_t tap_rows() const { return axes[0].kernel * axes[1].kernel; }
 
   /// For each row of taps, the input row that it lies on, or null in the padding.
-  void find_input_rows(const float* x, int64_t output_row, const float** rows) const;
+  template <typename T>
+  void find_input_rows(const T* x, int64_t output_row, const T** rows) const;
   /// Channels last, with the given number of spatial axes.
   Shape output_shape(std::size_t spatial_rank) const;
 };

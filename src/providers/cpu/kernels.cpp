@@ -1,6 +1,7 @@
 #include "providers/cpu/kernels.hpp"
 
 #include "providers/cpu/fusions.hpp"
+#include "providers/cpu/integer_layer.hpp"
 #include "providers/cpu/transformer.hpp"
 #include "runtime/control_flow.hpp"
 
@@ -19,6 +20,7 @@ KernelRegistry make_kernel_registry(const Microkernels& simd, Precision precisio
   add_elementwise_kernels(registry, simd);
   add_generator_kernels(registry);
   add_indexing_kernels(registry);
+  add_integer_layer_kernels(registry, simd);
   add_linear_algebra_kernels(registry, simd);
   add_matmul_kernels(registry, simd, precision);
   add_ml_kernels(registry, simd);

@@ -1,5 +1,7 @@
-// MatMul, Gemm and Linear in float32.
+// MatMul, Gemm and Linear in float32. The weights of Linear may be float16.
 #include "ops/matmul.hpp"
+
+#include <cstring>
 
 #include "providers/cpu/fused_output.hpp"
 #include "providers/cpu/gemm.hpp"
@@ -25,11 +27,15 @@ class MatMulKernel final : public Kernel {
     const int64_t count = batch_of(shape).element_count();
     if (precision == Precision::BFloat16)
       operands_ = simd.prefers_pairs ? Operands::Pairs : Operands::RightPairs;
+    if (setup.dtype(1) == DataType::Float16) operands_ = Operands::RightHalves;
     packed_ = setup.allocate_weights<float>(checked_mul(count, stored_size(matrix.depth, matrix.columns)));
-    if (shape.element_count() > 0) pack_all(matrix, count, packed_.get(), setup.threads());
+    if (shape.element_count() == 0) return;
+    operands_ == Operands::RightHalves ? pack_halves(matrix, setup.threads())
+                                       : pack_all(matrix, count, packed_.get(), setup.threads());
   }
 
   std::string name() const override {
+    if (operands_ == Operands::RightHalves) return "gemm.f16" + suffix_;
     return (operands_ != Operands::Floats ? "gemm.bf16" : packed_ ? "gemm.packed" : "gemm") + suffix_;
   }
 
@@ -56,7 +62,7 @@ class MatMulKernel final : public Kernel {
     if (operands_ == Operands::Pairs && plan.b.depth > 0)
       plan.converted =
           context.reserve_scratch<float>(a.element_count() / plan.b.depth * ceil_div(plan.b.depth, 2));
-    if (operands_ == Operands::RightPairs)
+    if (is_widened(operands_))
       plan.converted = context.reserve_scratch<float>(widening_size(simd_) *
                                                       static_cast<int64_t>(context.threads().count()));
     if (is_gemm_ && context.has_input(2) && !is_bias(context.input(2).shape(), plan.b.columns)) {
@@ -81,10 +87,9 @@ class MatMulKernel final : public Kernel {
     float* c = plan.output.target(context);
 
     context.threads().for_each(plan.tiling.task_count(), [&](int64_t index, std::size_t thread) {
-      float* widened =
-          operands_ == Operands::RightPairs
-              ? context.scratch<float>(plan.converted) + static_cast<int64_t>(thread) * widening_size(simd_)
-              : nullptr;
+      float* widened = is_widened(operands_) ? context.scratch<float>(plan.converted) +
+                                                   static_cast<int64_t>(thread) * widening_size(simd_)
+                                             : nullptr;
       const GemmTiling::Task task = plan.tiling.task(index);
       const StridedLoop::Offsets operands = plan.batch.offsets_at(task.item);
       const int64_t offset = (task.item * plan.rows + task.first_row) * columns;
@@ -149,7 +154,27 @@ class MatMulKernel final : public Kernel {
     });
   }
 
+  /// The elements of `matrix` are float16.
+  void pack_halves(const StridedMatrix& matrix, const Threads& threads) const {
+    const int64_t width = simd_.panel_width;
+    const auto* halves = reinterpret_cast<const std::byte*>(matrix.data);
+    threads.for_ranges(
+        ceil_div(matrix.columns, width), matrix.depth * width, [&](int64_t begin, int64_t end) {
+          auto* row = reinterpret_cast<std::uint16_t*>(packed_.get()) + begin * matrix.depth * width;
+          for (int64_t first = begin * width; first < end * width; first += width) {
+            const int64_t columns = std::min(width, matrix.columns - first);
+            for (int64_t k = 0; k < matrix.depth; ++k, row += width) {
+              const std::byte* from = halves + 2 * (k * matrix.depth_stride + first * matrix.column_stride);
+              for (int64_t n = 0; n < columns; ++n)
+                std::memcpy(row + n, from + 2 * n * matrix.column_stride, 2);
+              std::fill(row + columns, row + width, 0);
+            }
+          }
+        });
+  }
+
   int64_t stored_size(int64_t depth, int64_t columns) const {
+    if (operands_ == Operands::RightHalves) return packed_size(simd_, depth, columns) / 2;
     return (operands_ == Operands::Floats ? packed_size : paired_size)(simd_, depth, columns);
   }
 

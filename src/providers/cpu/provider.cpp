@@ -5,15 +5,28 @@
 #include "passes/pipelines.hpp"
 #include "providers/cpu/custom.hpp"
 #include "providers/cpu/fusions.hpp"
+#include "providers/cpu/integer_layer.hpp"
 #include "providers/cpu/kernels.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
 
+/// Most models do not, and are spared the passes for those that do.
+bool widens_weights(const Graph& graph) {
+  bool found = false;
+  graph.for_each_node([&](const Node& node) {
+    found = found || ((node.is("Cast") || node.is("DequantizeLinear")) && node.is_understood() &&
+                      node.inputs[0]->is_constant());
+  });
+  return found;
+}
+
 class CpuProvider final : public Provider {
  public:
   CpuProvider(const Microkernels& simd, Precision precision)
-      : kernels_(make_kernel_registry(simd, precision)) {}
+      : kernels_(make_kernel_registry(simd, precision)) {
+    if (precision == Precision::Float32) before_widening_.push_back(keep_half_weights());
+  }
 
   std::string_view name() const override { return "cpu"; }
   std::string_view display_name() const override { return "CPU"; }
@@ -31,7 +44,13 @@ class CpuProvider final : public Provider {
   void optimize(Graph& graph, const PassContext& context) const override {
     static const PassList kFewerPassesOverMemory = {fuse_concatenations(), fuse_depthwise_blocks(),
                                                     fuse_chains()};
+    static const PassList kIntegerEpilogues = {quantize_channels_last(), simplify_movement(),
+                                               fuse_integer_scales(),    fuse_epilogues(),
+                                               fuse_requantization(),    remove_dead_nodes()};
+    const bool has_narrow_weights = widens_weights(graph);
+    if (has_narrow_weights) run_passes(graph, before_widening_, context);
     run_passes(graph, fusion_passes(), context);
+    if (has_narrow_weights) run_passes(graph, kIntegerEpilogues, context);
     run_passes(graph, kFewerPassesOverMemory, context);
   }
 
@@ -41,6 +60,7 @@ class CpuProvider final : public Provider {
 
  private:
   KernelRegistry kernels_;
+  PassList before_widening_ = {find_integer_layers()};
 };
 
 }  // namespace

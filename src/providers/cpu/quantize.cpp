@@ -1,9 +1,8 @@
-// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. Each takes a chunk at a time through a few
-// short loops, so that the many pairs of types need no code of their own.
+// QuantizeLinear and DequantizeLinear in general. Each takes a chunk at a time through a few short loops, so
+// that the many pairs of types need no code of their own.
 #include "providers/cpu/quantize.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "base/arithmetic.hpp"
@@ -211,58 +210,18 @@ void run_dequantize(const KernelContext& context) {
   });
 }
 
-/// How far some values reach on each side of zero. NaN does not count.
-struct Extent {
-  float below = 0;
-  float above = 0;
-};
-
-Extent extent_of(const float* values, std::int64_t count) {
-  // Positive floats are in the order of their bits, and a maximum vectorizes only among integers.
-  std::int32_t below = 0;
-  std::int32_t above = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    below = std::max(below, std::bit_cast<std::int32_t>(std::max(0.0F, -values[i])));
-    above = std::max(above, std::bit_cast<std::int32_t>(std::max(0.0F, values[i])));
-  }
-  return {std::bit_cast<float>(below), std::bit_cast<float>(above)};
-}
-
-void prepare_dynamic_quantize(KernelContext& context) {
-  context.set_plan(context.reserve_scratch<Extent>(ceil_div(context.input(0).element_count(), kChunkSize)));
-}
-
-void run_dynamic_quantize(const KernelContext& context) {
-  const auto* x = context.input(0).data<float>();
-  const std::int64_t total = context.input(0).element_count();
-  auto* extents = context.scratch<Extent>(context.plan<std::size_t>());
-  for_each_chunk(context.threads(), total, [&](std::int64_t first, std::int64_t count) {
-    extents[first / kChunkSize] = extent_of(x + first, count);
-  });
-  Extent all;
-  for (std::int64_t i = 0; i < ceil_div(total, kChunkSize); ++i)
-    all = {std::max(all.below, extents[i].below), std::max(all.above, extents[i].above)};
-
-  const IntegerRange<float> range(DataType::UInt8);
-  const float width = all.above + all.below;
-  const float scale = width == 0 ? 1 : width / range.high;
-  const auto zero = static_cast<std::uint8_t>(range.quantize(all.below / scale, 0));
-  *context.output(1).data<float>() = scale;
-  *context.output(2).data<std::uint8_t>() = zero;
-  auto* y = context.output(0).data<std::uint8_t>();
-  for_each_chunk(context.threads(), total, [&](std::int64_t first, std::int64_t count) {
-    std::transform(x + first, x + first + count, y + first, [=](float value) {
-      return static_cast<std::uint8_t>(range.quantize(value / scale, zero));
-    });
-  });
-}
-
 }  // namespace
 
-void add_quantize_kernels(KernelRegistry& registry, const Microkernels& /*simd*/) {
-  registry.add("QuantizeLinear", 10, make_quantize);
-  registry.add("DequantizeLinear", 10, plain_kernel(run_dequantize, prepare_linear<float>));
-  registry.add("DynamicQuantizeLinear", 11, plain_kernel(run_dynamic_quantize, prepare_dynamic_quantize));
+void add_quantize_kernels(KernelRegistry& registry, const Microkernels& simd) {
+  const auto add = [&](std::string_view type, const KernelFactory& make_general) {
+    registry.add(type, 10, [&simd, make_general](KernelSetup& setup) {
+      return is_byte_conversion(setup.node()) ? make_byte_conversion(simd) : make_general(setup);
+    });
+  };
+  add("QuantizeLinear", make_quantize);
+  add("DequantizeLinear", plain_kernel(run_dequantize, prepare_linear<float>));
+  registry.add("DynamicQuantizeLinear", 11,
+               [&simd](KernelSetup& /*setup*/) { return make_dynamic_quantize(simd); });
   add_packing_kernels(registry);
   add_block_format_kernels(registry);
 }

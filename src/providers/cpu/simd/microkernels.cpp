@@ -21,6 +21,7 @@ Microkernels make_table() {
   add_elementwise(table);
   add_gemm(table);
   add_normalization(table);
+  add_quantized(table);
   add_transpose(table);
   add_winograd(table);
   return table;

@@ -33,6 +33,7 @@ void add_depthwise(Microkernels& table);
 void add_elementwise(Microkernels& table);
 void add_gemm(Microkernels& table);
 void add_normalization(Microkernels& table);
+void add_quantized(Microkernels& table);
 void add_transpose(Microkernels& table);
 void add_winograd(Microkernels& table);
 

@@ -1,0 +1,257 @@
+// An integer layer as a matrix product with one row for each output pixel. The kernel multiplies the bytes as
+// they are, and the zero points come in afterwards:
+//
+//     sum (x - x0)(w - w0) = sum x w - x0 sum w - w0 sum (x - x0)
+#include <cstring>
+#include <numeric>
+
+#include "providers/cpu/gemm.hpp"
+#include "providers/cpu/integer_method.hpp"
+
+namespace ferrule::detail::cpu {
+namespace {
+
+using std::int32_t;
+using std::uint8_t;
+
+// Sums and gathered windows wait in the first-level cache for their next step.
+constexpr int64_t kSumRows = 8 * kTileRows;
+constexpr int64_t kGatheredBytes = 8 * 1024;
+// A short piece of a window is copied as so many bytes, and what is too much is overwritten by the next.
+constexpr int64_t kShortCopy = 32;
+
+struct PackedWeights {
+  int64_t groups;
+  /// Of a group.
+  int64_t columns;
+  int64_t depth;
+  int64_t words;
+  /// [groups][panels][words][panel_width].
+  std::shared_ptr<float> data;
+  /// For each column of the layer.
+  std::vector<int32_t> sums;
+  bool has_zeros;
+};
+
+/// Writes the panel that starts at a column of the layer, and adds up its columns.
+template <typename Number>
+void pack_panel(const IntegerWeights& weights, int64_t first, int64_t columns, int64_t width, Number* panel,
+                int32_t* sums) {
+  constexpr int64_t kWordDepth = sizeof(float) / sizeof(Number);
+  std::fill_n(panel, round_up(weights.taps * weights.channels, kWordDepth) * width, Number{0});
+  for (int64_t tap = 0, k = 0; tap < weights.taps; ++tap) {
+    for (int64_t channel = 0; channel < weights.channels; ++channel, ++k) {
+      Number* row = panel + k / kWordDepth * kWordDepth * width + k % kWordDepth;
+      for (int64_t n = 0; n < columns; ++n) {
+        const std::int8_t weight = weights.at(first + n, channel, tap);
+        row[n * kWordDepth] = weight;  // NOLINT(bugprone-signed-char-misuse)
+        sums[n] += weight;
+      }
+    }
+  }
+}
+
+class Runner {
+ public:
+  Runner(KernelContext& context, const Microkernels& simd, const PackedWeights& weights,
+         const ImageGeometry& geometry)
+      : simd_(simd),
+        weights_(weights),
+        geometry_(geometry),
+        row_bytes_(weights.words * simd.quantized->word_depth),
+        gathered_rows_(std::max<int64_t>(kGatheredBytes / row_bytes_, 1)),
+        tiling_(simd, weights.groups, geometry.batch * geometry.output_pixels(), weights.words,
+                weights.columns, context.threads()),
+        is_plain_(row_bytes_ == geometry.input_channels && weights.groups == 1 &&
+                  std::ranges::all_of(geometry.axes, [](const ImageAxis& axis) {
+                    return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded();
+                  })) {
+    for (std::size_t thread = 0; thread < context.threads().count(); ++thread) {
+      places_.push_back({context.reserve_scratch<float>(checked_mul(tiling_.max_rows(), weights.words)),
+                         context.reserve_scratch<uint8_t>(gathered_rows_ * row_bytes_ + kShortCopy),
+                         context.reserve_scratch<const uint8_t*>(geometry.tap_rows()),
+                         context.reserve_scratch<int32_t>(tiling_.max_rows()),
+                         context.reserve_scratch<float>(kSumRows * simd.panel_width)});
+    }
+  }
+
+  void operator()(const KernelContext& context, const IntegerOperands& operands) const {
+    const bool is_left_signed = simd_.quantized->is_left_signed;
+    const int64_t zero =
+        std::lround(operands.grid.zero - operands.grid.low) + (is_left_signed ? INT8_MIN : 0);
+    for (std::size_t n = 0; n < weights_.sums.size(); ++n)
+      operands.offsets[n] = wrapped(operands.offsets[n] - zero * weights_.sums[n]);
+    context.threads().for_each(tiling_.task_count(), [&](int64_t index, std::size_t thread) {
+      const GemmTiling::Task task = tiling_.task(index);
+      const Places& places = places_[thread];
+      multiply(context, places, task, make_words(context, places, task, operands), operands.result);
+    });
+  }
+
+ private:
+  /// One thread's, in the scratch.
+  struct Places {
+    std::size_t words;
+    std::size_t gathered;
+    std::size_t input_rows;
+    std::size_t row_sums;
+    std::size_t sums;
+  };
+
+  /// The left operand of a task. Fills its row sums too, if they are needed.
+  const float* make_words(const KernelContext& context, const Places& places, const GemmTiling::Task& task,
+                          const IntegerOperands& operands) const {
+    const uint8_t flip = operands.grid.is_signed() != simd_.quantized->is_left_signed ? kSignFlip : 0;
+    const uint8_t* plain = is_plain_ ? operands.x + task.first_row * row_bytes_ : nullptr;
+    const bool is_ready = is_plain_ && flip == 0 && simd_.quantized->word_depth == sizeof(float) &&
+                          reinterpret_cast<std::uintptr_t>(plain) % alignof(float) == 0;
+    auto* words = context.scratch<float>(places.words);
+    for (int64_t done = 0; done < task.rows; done += gathered_rows_) {
+      const int64_t rows = std::min(gathered_rows_, task.rows - done);
+      const uint8_t* bytes = is_plain_
+                                 ? plain + done * row_bytes_
+                                 : gather(context, places, operands, task.item, task.first_row + done, rows);
+      if (!is_ready) simd_.quantized->to_words(bytes, rows * row_bytes_, flip, words + done * weights_.words);
+      for (int64_t row = 0; weights_.has_zeros && row < rows; ++row)
+        context.scratch<int32_t>(places.row_sums)[done + row] =
+            centered_sum(bytes + row * row_bytes_, operands.grid);
+    }
+    return is_ready ? reinterpret_cast<const float*>(plain) : words;
+  }
+
+  int32_t centered_sum(const uint8_t* row, const ByteGrid& grid) const {
+    const uint8_t flip = grid.is_signed() ? kSignFlip : 0;
+    const std::uint32_t sum = std::accumulate(
+        row, row + weights_.depth, 0U,
+        [=](std::uint32_t total, uint8_t x) { return total + static_cast<uint8_t>(x ^ flip); });
+    return wrapped(sum - weights_.depth * std::lround(grid.zero - grid.low));
+  }
+
+  /// Copies the windows of some output pixels, with the zero point in the padding.
+  const uint8_t* gather(const KernelContext& context, const Places& places, const IntegerOperands& operands,
+                        int64_t group, int64_t first_pixel, int64_t pixels) const {
+    const ImageAxis width = geometry_.width();
+    const int64_t channels = geometry_.input_channels;
+    const int64_t piece = channels / weights_.groups;
+    const int64_t run = width.kernel * piece;
+    const uint8_t* end = operands.x + context.input(0).element_count();
+    const auto zero = static_cast<uint8_t>(static_cast<int>(operands.grid.zero));
+    const std::span input_rows(context.scratch<const uint8_t*>(places.input_rows),
+                               static_cast<std::size_t>(geometry_.tap_rows()));
+    auto* gathered = context.scratch<uint8_t>(places.gathered);
+    int64_t position = first_pixel % width.output;
+    for (int64_t pixel = 0; pixel < pixels;
+         ++pixel, position = position + 1 < width.output ? position + 1 : 0) {
+      if (pixel == 0 || position == 0)
+        geometry_.find_input_rows(operands.x, (first_pixel + pixel) / width.output, input_rows.data());
+      const int64_t start = width.source(position, 0);
+      const bool is_one_run =
+          piece == channels && width.dilation == 1 && start >= 0 && start + width.kernel <= width.input;
+      uint8_t* to = gathered + pixel * row_bytes_;
+      for (const uint8_t* row : input_rows) {
+        if (row != nullptr && is_one_run) {
+          const uint8_t* from = row + start * channels;
+          run <= kShortCopy&& end - from >= kShortCopy ? std::copy_n(from, kShortCopy, to)
+                                                       : std::copy_n(from, run, to);
+          to += run;
+          continue;
+        }
+        for (int64_t tap = 0; tap < width.kernel; ++tap) {
+          const int64_t source = width.source(position, tap);
+          to = row != nullptr && width.contains(source)
+                   ? std::copy_n(row + source * channels + group * piece, piece, to)
+                   : std::fill_n(to, piece, zero);
+        }
+      }
+    }
+    return gathered;
+  }
+
+  void multiply(const KernelContext& context, const Places& places, const GemmTiling::Task& task,
+                const float* words, const Requantization& result) const {
+    const int64_t width = simd_.panel_width;
+    const float* panels =
+        weights_.data.get() + task.item * packed_size(simd_, weights_.words, weights_.columns);
+    const int64_t block_rows = round_up(ceil_div(task.rows, ceil_div(task.rows, kSumRows)), kTileRows);
+    GemmPanel panel{.a = {.stride = weights_.words},
+                    .depth = weights_.words,
+                    .c = context.scratch<float>(places.sums),
+                    .c_stride = width,
+                    .epilogue = {}};
+    for (int64_t index = task.first_panel; index < task.last_panel; ++index) {
+      panel.b = panels + index * weights_.words * width;
+      panel.next_b = panel.b + weights_.words * width;
+      Requantization block = result.at(task.first_row, task.item * weights_.columns + index * width);
+      block.sums = context.scratch<int32_t>(places.sums);
+      block.sum_stride = width;
+      block.columns = std::min(width, weights_.columns - index * width);
+      panel.columns = round_up(block.columns, simd_.lanes);
+      for (int64_t row = 0; row < task.rows; row += block_rows, block.first += block_rows * block.stride) {
+        panel.a.data = words + row * weights_.words;
+        block.rows = panel.rows = std::min(block_rows, task.rows - row);
+        if (weights_.has_zeros) block.row_sums = context.scratch<int32_t>(places.row_sums) + row;
+        simd_.quantized->gemm_words(panel);
+        simd_.quantized->requantize(block);
+      }
+    }
+  }
+
+  const Microkernels& simd_;
+  const PackedWeights& weights_;
+  ImageGeometry geometry_;
+  /// A window, filled up to whole words.
+  int64_t row_bytes_;
+  int64_t gathered_rows_;
+  GemmTiling tiling_;
+  /// The windows lie in the input as they would be gathered.
+  bool is_plain_;
+  std::vector<Places> places_;
+};
+
+class IntegerGemm final : public IntegerMethod {
+ public:
+  IntegerGemm(KernelSetup& setup, const Microkernels& simd, const IntegerWeights& weights) : simd_(simd) {
+    const int64_t depth = weights.taps * weights.channels;
+    const int64_t words = ceil_div(depth, simd.quantized->word_depth);
+    const int64_t columns = weights.columns / weights.groups;
+    packed_ = {weights.groups,
+               columns,
+               depth,
+               words,
+               setup.allocate_weights<float>(checked_mul(weights.groups, packed_size(simd, words, columns))),
+               std::vector<int32_t>(weights.zeros.size()),
+               std::ranges::any_of(weights.zeros, [](int32_t zero) { return zero != 0; })};
+    const int64_t width = simd.panel_width;
+    const int64_t panels = ceil_div(columns, width);
+    setup.threads().for_ranges(weights.groups * panels, depth * width, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t column = index % panels * width;
+        const int64_t first = index / panels * columns + column;
+        const auto pack = [&](auto* panel) {
+          pack_panel(weights, first, std::min(width, columns - column), width, panel,
+                     packed_.sums.data() + first);
+        };
+        float* panel = packed_.data.get() + index * words * width;
+        simd.quantized->word_depth == 2 ? pack(reinterpret_cast<std::int16_t*>(panel))
+                                        : pack(reinterpret_cast<std::int8_t*>(panel));
+      }
+    });
+  }
+
+  IntegerRunner plan(KernelContext& context, const ImageGeometry& geometry) const override {
+    return Runner(context, simd_, packed_, geometry);
+  }
+
+ private:
+  const Microkernels& simd_;
+  PackedWeights packed_{};
+};
+
+}  // namespace
+
+std::unique_ptr<IntegerMethod> make_integer_gemm(KernelSetup& setup, const Microkernels& simd,
+                                                 const IntegerWeights& weights) {
+  return std::make_unique<IntegerGemm>(setup, simd, weights);
+}
+
+}  // namespace ferrule::detail::cpu
