@@ -1,6 +1,8 @@
 """When two runtimes count as agreeing."""
 
 import math
+import statistics
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -11,6 +13,9 @@ TOLERANCE = 1e-4
 BFLOAT16_TOLERANCE = 0.044
 # Random weights amplify rounding. How much shows in how far ORT differs from itself without its optimizer.
 _ROUNDING_FACTOR = 20
+
+# How much further than ORT a quantized model may be from its float32 original.
+_QUANTIZATION_FACTOR = 1.1
 
 
 def relative_error(actual: Arrays, expected: Arrays) -> float:
@@ -33,3 +38,20 @@ def random_weight_tolerance(optimized: Arrays, unoptimized: Arrays) -> float:
     """The error allowed with random weights, given ORT's outputs with its optimizer on and off."""
     rounding = relative_error(unoptimized, optimized)
     return max(TOLERANCE, _ROUNDING_FACTOR * rounding) if math.isfinite(rounding) else TOLERANCE
+
+
+def judge_quantized(
+    runs: Mapping[str, Callable[[int], Arrays]], original: Callable[[int], Arrays]
+) -> tuple[dict[str, float], str | None]:
+    """Each runtime's mean error against the float32 model, and a failure if Ferrule's is too large."""
+    expected = [original(seed) for seed in range(8)]
+    errors = {
+        name: statistics.fmean(relative_error(run(seed), outputs) for seed, outputs in enumerate(expected))
+        for name, run in runs.items()
+    }
+    if errors["Ferrule"] <= _QUANTIZATION_FACTOR * errors["ORT"] < math.inf:
+        return errors, None
+    return (
+        errors,
+        f"outputs are {errors['Ferrule']:.2e} from the float32 model's, and ORT's {errors['ORT']:.2e}",
+    )

@@ -11,7 +11,7 @@ def root() -> Path:
 
 
 def model_path(name: str) -> Path:
-    return root() / "models" / f"{name}.onnx"
+    return root() / "models" / f"{name}.{'gguf' if name.endswith('_gguf') else 'onnx'}"
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """A Python with PyTorch, made on demand in the cache. Nothing but exporting needs it."""
 
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from bench import cache
@@ -11,6 +13,14 @@ from bench import cache
 _TORCH = "2.10.*"
 _OTHER_PACKAGES = ["torchvision", "transformers==5.*", "onnx", "onnxscript", "pillow"]
 _MODULES = ["torch", "torchvision", "transformers", "onnx", "onnxscript", "PIL"]
+# Converting models takes these too. They lie in a folder of their own, so that the exporter never sees them.
+_CONVERTERS = [
+    "onnxruntime==1.32.*",
+    "onnxruntime-genai==0.18.*",
+    "onnx-ir==1.2.*",
+    "gguf==0.19.*",
+    "flatbuffers",
+]
 
 
 def _is_complete(python: Path) -> bool:
@@ -18,13 +28,27 @@ def _is_complete(python: Path) -> bool:
     return python.exists() and subprocess.run([python, "-c", probe], check=False).returncode == 0
 
 
+def run(command: list[str], purpose: str, **variables: str) -> None:
+    """Runs a command in the repository's root, with its output kept out of the tables."""
+    done = subprocess.run(
+        command, cwd=Path(__file__).parents[1], env=os.environ | variables, stdout=sys.stderr, check=False
+    )
+    if done.returncode != 0:
+        raise SystemExit(f"error: cannot {purpose}. This failed: {' '.join(command)}")
+
+
+def conda_command(prefix: Path, packages: list[str]) -> list[str] | None:
+    """What installs these packages of conda-forge, if micromamba is at hand."""
+    if not (micromamba := shutil.which("micromamba")):
+        return None
+    create = [micromamba, "create", "--yes", "--prefix", str(prefix), "--override-channels"]
+    return [*create, "--channel", "conda-forge", *packages]
+
+
 def creation_commands(prefix: Path) -> list[list[str]]:
     """Prefers conda-forge, whose PyTorch comes without several gigabytes of GPU libraries."""
-    if micromamba := shutil.which("micromamba"):
-        create = [micromamba, "create", "--yes", "--prefix", str(prefix), "--override-channels"]
-        return [
-            [*create, "--channel", "conda-forge", "python=3.12", f"pytorch-cpu={_TORCH}", *_OTHER_PACKAGES]
-        ]
+    if command := conda_command(prefix, ["python=3.12", f"pytorch-cpu={_TORCH}", *_OTHER_PACKAGES]):
+        return [command]
     return [
         [sys.executable, "-m", "venv", str(prefix)],
         [str(prefix / "bin" / "python"), "-m", "pip", "install", f"torch=={_TORCH}", *_OTHER_PACKAGES],
@@ -39,8 +63,16 @@ def python() -> Path:
         print(f"Installing PyTorch into {prefix}, to export models.", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
         for command in creation_commands(prefix):
-            if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
-                raise SystemExit(
-                    f"error: cannot create the export environment. This failed: {' '.join(command)}"
-                )
+            run(command, "create the export environment")
     return interpreter
+
+
+def converters() -> Path:
+    """A folder to put on that interpreter's path, with ORT's tools and the writer of llama.cpp's format."""
+    folder = cache.root() / "converters"
+    if not folder.exists():
+        install = [str(python()), "-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--no-deps"]
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            run([*install, "--target", f"{scratch}/packages", *_CONVERTERS], "install ORT's tools")
+            Path(scratch, "packages").rename(folder)
+    return folder

@@ -1,10 +1,11 @@
 """One row at one thread count: load, compare the outputs, then time."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import ferrule
-from bench import accuracy, pinning, timing
+from bench import accuracy, models, pinning, timing
 from bench.inputs import Arrays
 from bench.report import Result
 from bench.runtimes import Ferrule, OpenVino, Ort, Runtime
@@ -33,6 +34,14 @@ def _compare(row: Row, model: Path, inputs: Arrays, result: Result, openvino: bo
         result.remark = f"OpenVINO's outputs differ from ORT's by {difference:.1e}"
 
 
+def _compare_with_original(row: Row, runtimes: dict[str, Runtime], original: Runtime, result: Result) -> None:
+    def seeded(runtime: Runtime) -> Callable[[int], Arrays]:
+        return lambda seed: runtime.run(row.make_inputs(seed))
+
+    runs = {name: seeded(runtimes[name]) for name in ("Ferrule", "ORT")}
+    result.errors, result.failure = accuracy.judge_quantized(runs, seeded(original))
+
+
 def measure(row: Row, model: Path, threads: int, *, openvino: bool, seconds: float, rounds: int) -> Result:
     """A row that Ferrule cannot run, or whose outputs differ, gets a failure and no times."""
     inputs = row.make_inputs(0)
@@ -40,20 +49,25 @@ def measure(row: Row, model: Path, threads: int, *, openvino: bool, seconds: flo
     result = Result(row.name, threads, table=table)
     try:
         ours = Ferrule(model, threads, row.max_isa, row.precision)
+        runtimes: dict[str, Runtime] = {"Ferrule": ours}
         result.flops = ours.count_flops(inputs)
-        with pinning.comparable(model, row, inputs) as steady:
-            _compare(row, steady, inputs, result, openvino)
+        if row.original:
+            original = models.fetch([row.original])[row.original]
+            runtimes |= {"ORT": Ort(model, threads), "float32": Ferrule(original, threads)}
+            _compare_with_original(row, runtimes, Ort(original, threads), result)
+        else:
+            with pinning.comparable(model, row, inputs) as steady:
+                _compare(row, steady, inputs, result, openvino)
     except ferrule.Error as error:
         result.failure = f"Ferrule cannot run it: {error}"
     if result.failure:
         return result
 
-    runtimes: dict[str, Runtime] = {"Ferrule": ours}
     if row.precision != "f32":
         runtimes["float32"] = Ferrule(model, threads)
-    elif row.max_isa == "best":
+    elif row.max_isa == "best" and not row.original:
         runtimes["ORT"] = Ort(model, threads)
-    if openvino and not result.remark:
+    if openvino and not result.remark and not row.original:
         runtimes["OpenVINO"] = OpenVino(model, threads, row.max_isa, row.precision)
     calls = {name: partial(runtime.run, inputs) for name, runtime in runtimes.items()}
     for warm_up in calls.values():

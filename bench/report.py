@@ -11,7 +11,7 @@ class Result:
     row: str
     threads: int
     flops: float = 0.0
-    # By runtime: the relative L2 error against ORT, and the median time of a run.
+    # By runtime: the relative L2 error against ORT in float32, and the median time of a run.
     errors: dict[str, float] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     # Why the row was not timed.
@@ -58,6 +58,8 @@ def _cells(report: Report, result: Result) -> dict[str, str]:
     cells = {"Model": result.row, "Threads": str(result.threads)}
     if "Ferrule" in result.errors:
         cells |= {"GFLOP": f"{result.flops / 1e9:.2f}", "Error": f"{result.errors['Ferrule']:.1e}"}
+    if "ORT" in result.errors:
+        cells["ORT's error"] = f"{result.errors['ORT']:.1e}"
     if result.failure:
         return cells | {"Ferrule": "failed"}
     cells |= {name: f"{seconds * 1e3:.2f}" for name, seconds in result.seconds.items()}
@@ -78,7 +80,10 @@ def _table(report: Report) -> list[str]:
         *report.peers,
         *(f"vs {peer}" for peer in report.peers),
     ]
-    columns += ["Of limit", "Error"] if report.fma_limit_gflops else ["Error"]
+    if any("ORT" in result.errors for result in report.results):
+        columns += ["Error", "ORT's error"]
+    else:
+        columns += ["Of limit", "Error"] if report.fma_limit_gflops else ["Error"]
     cells = [_cells(report, result) for result in report.results]
     return _markdown([columns, *([row.get(column, "") for column in columns] for row in cells)])
 
@@ -115,7 +120,7 @@ def as_text(report: Report) -> str:
     machine = f"{report.cpu}, {report.cores} {'core' if report.cores == 1 else 'cores'}"
     legend = [
         "Times are median milliseconds. 'vs' is the peer's time over Ferrule's; '!' marks a loss.",
-        "'Error' is Ferrule's relative L2 error against ORT.",
+        "'Error' is Ferrule's relative L2 error against ORT on the float32 model.",
     ]
     if report.fma_limit_gflops:
         machine += f", FMA limit {report.fma_limit_gflops:.0f} GFLOP/s a core"

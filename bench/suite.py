@@ -20,6 +20,8 @@ class Row:
     # probes show that what leads up to them agrees too.
     pinned: tuple[str, ...] = ()
     probes: tuple[str, ...] = ()
+    # For a quantized or float16 model, the float32 one that it was made from.
+    original: str | None = None
 
 
 _SHORT = partial(inputs.tokens, length=16)
@@ -97,6 +99,19 @@ BFLOAT16 = tuple(
     if row.name in ("vit_b_16", "bert_base_128", "minilm_real_16", "minilm_real_128")
 )
 
+QUANTIZED = (
+    Row("minilm_real_int8", "minilm_real_int8", _LONG, original="minilm_real"),
+    Row("minilm_real_fused_int8", "minilm_real_fused_int8", _LONG, original="minilm_real"),
+    Row("bert_base_int8", "bert_base_int8", _LONG, original="bert_base"),
+    Row("resnet50_real_qdq", "resnet50_real_qdq", inputs.images, original="resnet50_real"),
+    Row("mobilenet_v2_qdq", "mobilenet_v2_qdq", inputs.images, original="mobilenet_v2"),
+)
+FLOAT16 = (
+    Row("minilm_real_f16", "minilm_real_f16", _LONG, original="minilm_real"),
+    Row("bert_base_f16", "bert_base_f16", _LONG, original="bert_base"),
+    Row("resnet50_real_f16", "resnet50_real_f16", inputs.images, original="resnet50_real"),
+)
+
 # By the name that selects it, each table's title and rows.
 TABLES = {
     "suite": ("The suite", SUITE),
@@ -105,9 +120,11 @@ TABLES = {
     "architectures": ("Other architectures", ARCHITECTURES),
     "avx2": ("The suite on AVX2", AVX2),
     "bf16": ("Bfloat16 products", BFLOAT16),
+    "int8": ("Int8 models", QUANTIZED),
+    "f16": ("Float16 models", FLOAT16),
 }
 # The rows with default options.
-ROWS = SUITE + PRETRAINED + APPLICATIONS + ARCHITECTURES
+ROWS = SUITE + PRETRAINED + APPLICATIONS + ARCHITECTURES + QUANTIZED + FLOAT16
 MODELS = tuple(dict.fromkeys(row.model for row in ROWS))
 
 

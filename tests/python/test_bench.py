@@ -177,5 +177,13 @@ def test_a_table_has_columns_only_for_what_it_was_timed_against(report: Report) 
     assert "| A call, µs |    1.25 |   7 |" in second
 
 
+@pytest.mark.parametrize(("ours", "fails"), [(1.05, False), (1.12, True), (math.nan, True)])
+def test_a_quantized_model_may_be_a_tenth_further_off_than_on_ort(ours: float, fails: bool) -> None:
+    runs = {"Ferrule": lambda seed: outputs(y=[10 + ours]), "ORT": lambda seed: outputs(y=[9])}
+    errors, failure = accuracy.judge_quantized(runs, lambda seed: outputs(y=[10]))
+    assert errors["ORT"] == pytest.approx(0.1)
+    assert (failure is not None) == fails
+
+
 def test_the_nodes_of_the_chain_stay_apart() -> None:
     assert len(ferrule.Session(costs.chain(6)).steps) == 6

@@ -200,12 +200,14 @@ REQUANTIZED = "m = QuantizeLinear(c, ms, m0) mf = DequantizeLinear(m, ms, m0) a 
     ],
 )
 def test_qdq_convolutions(tail, suffix, others, groups, left, right):
-    inputs = {"x": draw(left, 2, 20, 7, 9)}
-    body = QDQ.format(axis=0, node=f"Conv<pads=[1,1,1,1], group={groups}>(xf, wf, b)") + tail
+    inputs = {"image": random(2, 20, 8, 10) * 4}
+    body = "p = MaxPool<kernel_shape=[2,2]>(image) x = QuantizeLinear(p, xs, x0) "
+    body += QDQ.format(axis=0, node=f"Conv<pads=[1,1,1,1], group={groups}>(xf, wf, b)") + tail
     data = graph(body, inputs, qdq_weights(left, right, 20, 20 // groups, 3, 3))
     kernels = check_everywhere(data, inputs, as_written(data, inputs), tolerance=0)
     assert "conv.int8" + ".depthwise" * (groups == 20) + suffix in kernels
-    assert [op for op in op_types(ferrule.Session(data)) if op not in ("Transpose", "IntegerConv")] == others
+    steps = ["Transpose", "ChannelsLastMaxPool", "QuantizeLinear", "IntegerConv", *others, "Transpose"]
+    assert sorted(op_types(ferrule.Session(data))) == sorted(steps)
 
 
 @pytest.mark.parametrize(

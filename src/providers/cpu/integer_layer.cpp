@@ -69,7 +69,7 @@ class IntegerLayerKernel final : public Kernel {
   void prepare(KernelContext& context) const override {
     Shape product = context.input(0).shape();
     ImageGeometry geometry{product.element_count() / product.back(), product.back(), columns_};
-    product.back() = columns_;
+    product[product.rank() - 1] = columns_;
     if (is_conv_) {
       const Window window = conv_params(context.node(), context.input(1).shape()).window;
       geometry = ImageGeometry::of(context, window, columns_);

@@ -144,7 +144,7 @@ TEST_P(Quantized, EveryFloat16IsWidened) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(EveryIsa, Quantized, every_table(), isa_name);
+INSTANTIATE_TEST_SUITE_P(Isa, Quantized, every_table(), isa_name);
 
 }  // namespace
 }  // namespace ferrule::detail::cpu
