@@ -74,7 +74,7 @@ def test_convolutions_are_exact(index, case):
     data = graph(f"y = ConvInteger<{attributes}>(x, w, x0, w0)", inputs, weights)
     kernels = check_everywhere(data, inputs, as_written(data, inputs))
     # A handful of weights is folded before it can be recognized.
-    assert any(name.startswith("conv.int8") for name in kernels) == (weights["w"].size > 16)
+    assert any(name.startswith("conv.int8") for name in kernels) == (weights["w"].size > 24)
 
 
 def test_depthwise_sums_are_exact_at_their_limit():
