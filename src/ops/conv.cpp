@@ -49,6 +49,12 @@ void conv_rule(ShapeContext& context) {
   finish_epilogue_rule(context, image.dims(is_channels_last(context.node())), image.channels);
 }
 
+void require_dims(const ShapeContext& context, std::string_view name, std::size_t index, const Dims& dims) {
+  if (!context.has_input(index) || !context.input(index).dims) return;
+  context.require(std::ranges::equal(context.dims(index), dims, may_equal),
+                  "the {} must have the shape {}, not {}", name, dims, context.dims(index));
+}
+
 /// The block is made from convolutions that were checked, so only what a run can change is checked here.
 void depthwise_block_rule(ShapeContext& context) {
   const ConvParams params = conv_params(context.node(), context.input(1).static_shape().value());
@@ -58,7 +64,13 @@ void depthwise_block_rule(ShapeContext& context) {
   context.require(may_equal(image.channels, channels), "the input has {} channels, but the weights take {}",
                   image.channels, channels);
   image.channels = params.input_channels;
-  if (expands) context.count_products(image.dims(true), channels);
+  require_dims(context, "bias", kExpansionBias, {image.channels});
+  require_dims(context, "bias", kDepthwiseBias, {image.channels});
+  if (expands) {
+    context.require(std::ranges::none_of(image.spatial, [](Dim size) { return size.is(0); }),
+                    "the input is smaller than the kernel, even with its padding");
+    context.count_products(image.dims(true), channels);
+  }
   slide_window(context, params.window, image);
   context.count_products(image.dims(true), product(std::span(context.dims(1)).subspan(1)));
   if (context.has_input(kProjectionWeights)) {
@@ -82,12 +94,6 @@ void concat_conv_rule(ShapeContext& context) {
                   "the input has {} channels, but the weights take {}", channels, context.dims(1)[1]);
   context.count_products(dims, channels);
   finish_epilogue_rule(context, dims, dims.back());
-}
-
-void require_dims(const ShapeContext& context, std::string_view name, std::size_t index, const Dims& dims) {
-  if (!context.has_input(index) || !context.input(index).dims) return;
-  context.require(std::ranges::equal(context.dims(index), dims, may_equal),
-                  "the {} must have the shape {}, not {}", name, dims, context.dims(index));
 }
 
 void deform_conv_rule(ShapeContext& context) {

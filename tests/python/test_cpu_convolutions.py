@@ -173,3 +173,24 @@ def test_parts_of_different_sizes_are_refused_in_the_run():
     session = check(data, {"x": random(2, 5, 3, 4), "z": random(2, 5, 3, 4, seed=1)})
     with pytest.raises(ferrule.Error, match="differ in size"):
         session.run(images())
+
+
+@pytest.mark.parametrize(
+    "nodes", ["a = Conv(x, e, b) y = Conv<group=8>(a, d)", "a = Conv<group=8>(x, d, b) y = Conv(a, e)"]
+)
+def test_a_block_checks_its_inner_bias_in_the_run(nodes):
+    weights = {"e": random(8, 8, 1, 1), "d": random(8, 1, 3, 3)}
+    data = model(f"g (float[1,8,h,w] x, float[c] b) => (float[] y) {{ {nodes} }}", weights)
+    session = check(data, {"x": random(1, 8, 4, 4), "b": random(8)})
+    assert "DepthwiseBlock" in [step.op_type for step in session.steps]
+    with pytest.raises(ferrule.Error, match=r"bias must have the shape \[8\]"):
+        session.run({"x": random(1, 8, 4, 4), "b": random(2)})
+
+
+@pytest.mark.parametrize("size", [(4, 0), (0, 4)])
+def test_a_block_refuses_an_image_without_pixels(size):
+    nodes = "a = Conv(x, e) y = Conv<group=16, pads=[2,2,2,2]>(a, d)"
+    weights = {"e": random(16, 8, 1, 1), "d": random(16, 1, 3, 3)}
+    session = ferrule.Session(model(f"g (float[1,8,h,w] x) => (float[] y) {{ {nodes} }}", weights))
+    with pytest.raises(ferrule.Error, match="smaller than the kernel"):
+        session.run({"x": random(1, 8, *size)})

@@ -387,3 +387,12 @@ def test_same_bits_at_any_thread_count(op, shapes, dtype):
 def test_refusals(op, inputs, attributes, message):
     with pytest.raises(ferrule.Error, match=message):
         apply(op, *inputs, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("op", "peak"), [("Cos", 0), ("Cos", np.pi), ("Sin", np.pi / 2), ("Sin", -np.pi / 2)]
+)
+def test_sines_never_pass_one(op, peak):
+    x = np.linspace(peak - 1e-3, peak + 1e-3, 20001, dtype=np.float32)
+    y = ferrule.Session(model(f"g (float[n] x) => (float[n] y) {{ y = {op}(x) }}")).run({"x": x})["y"]
+    assert np.abs(y).max() == 1

@@ -118,9 +118,11 @@ HWY_INLINE Vector sine(Vector x) {
   Vector r = size;
   for (const float part : kPiParts) r = hn::NegMulAdd(half_turns, splat(part), r);
   const Vector square = hn::Mul(r, r);
-  const Vector value =
+  const Vector fit =
       hn::MulAdd(hn::Mul(r, square),
                  polynomial(square, -0.166666582F, 0.00833304971F, -0.000198083479F, 2.60287266e-06F), r);
+  // Rounding may carry it past 1, of which Acos or a root would make NaN.
+  const Vector value = at_most(at_least(fit, splat(-1)), splat(1));
   const Vector sign = hn::BitCast(kTag, hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
   const Vector result = hn::Xor(value, kIsCosine ? sign : hn::Xor(sign, hn::Xor(x, size)));
   if (HWY_LIKELY(hn::AllFalse(kTag, hn::Gt(size, splat(kLimit))))) return result;
