@@ -1,6 +1,6 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build image-codecs bridge run test lint bench gpu-bundle \
-        check-all check-random check-sanitizers check-threads check-arm clean
+.PHONY: setup build image-codecs bridge run test lint bench bench-adapters gpu-bundle \
+        check-all check-random check-clients check-sanitizers check-threads check-arm clean
 # The targets share one build folder, and each build is parallel inside.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
@@ -54,7 +54,7 @@ NO_GPU := CUDA_VISIBLE_DEVICES=
 test: image-codecs bridge
 	cmake --build $(BUILD) -j $(JOBS)
 	$(NO_GPU) ctest --test-dir $(BUILD) --output-on-failure
-	$(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware'
+	$(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware and not heavy'
 	$(PYTHON) -m pytest -q -m hardware tests/python/test_cuda_*.py
 
 lint: image-codecs bridge
@@ -67,13 +67,20 @@ bench: build
 	cmake --build $(BUILD) -j $(JOBS) --target fma_limit
 	$(PYTHON) -m bench --fma-limit $(BUILD)/bench/fma_limit $(BENCH_FLAGS)
 
+bench-adapters: bridge
+	cmake --build $(BUILD) -j $(JOBS) --target c_api_call
+	$(PYTHON) -m bench.adapters $(BUILD)/bench/c_api_call
+
 gpu-bundle: setup
 	$(PYTHON) -m bench.gpu.bundle -- $(CMAKE_FLAGS)
 
-check-all: test lint check-random check-sanitizers check-threads check-arm
+check-all: test lint check-random check-clients check-sanitizers check-threads check-arm
 
 check-random: build
 	$(NO_GPU) $(PYTHON) -m pytest -q tests/python/test_random_graphs.py --random-graphs $(RANDOM_GRAPHS)
+
+check-clients: build
+	$(NO_GPU) $(PYTHON) -m pytest -q -m heavy tests/python/test_ort_clients.py
 
 # Without NDEBUG, so that every pass is checked too. Python holds memory until it exits, and is not built
 # with the sanitizers, so their libraries are loaded first and leaks are left to the C++ tests.
@@ -89,7 +96,7 @@ check-sanitizers: setup
 	$(NO_GPU) ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so) $(TBB)" \
 	  TBB_ENABLE_SANITIZERS=1 ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
-	  $(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware' --capture=sys
+	  $(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware and not heavy' --capture=sys
 
 check-threads: setup
 	cmake -S tests/threads -B build/threads -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache

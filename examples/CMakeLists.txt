@@ -22,3 +22,10 @@ if(PROJECT_IS_TOP_LEVEL)
                        PASS_REGULAR_EXPRESSION "[1-9] nodes ran on toy, and the class is 0"
                        ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
+
+if(TARGET real_onnxruntime)
+  add_executable(ort_embed ort/embed.cpp)
+  target_link_libraries(ort_embed PRIVATE real_onnxruntime)
+  # So that the loader's path alone decides which library it gets.
+  set_target_properties(ort_embed PROPERTIES SKIP_BUILD_RPATH ON)
+endif()

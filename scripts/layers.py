@@ -35,7 +35,7 @@ CONFINED = {
     "CLI": "src/cli",
     "openvino": "src/providers/openvino",
     "onnxruntime_c_api.h": "src/providers/ort src/ort_abi",
-    "onnxruntime_cxx_api.h": "src/providers/ort",
+    "onnxruntime_cxx_api.h": "src/providers/ort examples/ort",
     "opencv2": "src/image_codecs",
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

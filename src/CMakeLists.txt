@@ -15,8 +15,9 @@ target_link_libraries(ferrule PRIVATE ferrule_build_name hwy::hwy fmt::fmt nlohm
 # the floating-point exception flags, and GCC vectorizes a choice between two results only if it is told so.
 target_compile_options(ferrule PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math
                                        -fno-semantic-interposition -fvisibility-inlines-hidden)
+# The pool's threads outlive every session, so `dlclose` must leave the library where it is.
 target_link_options(ferrule PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
-                                    LINKER:-Bsymbolic-functions)
+                                    LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 set_target_properties(ferrule PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

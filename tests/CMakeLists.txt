@@ -1,5 +1,5 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX /tests/doubles/)
+list(FILTER test_sources EXCLUDE REGEX "/tests/(doubles|ort_abi)/")
 
 add_executable(ferrule_tests ${test_sources})
 target_include_directories(ferrule_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
@@ -9,6 +9,8 @@ target_link_libraries(ferrule_tests PRIVATE ferrule fmt::fmt GTest::gmock_main)
 target_compile_options(ferrule_tests PRIVATE -O0)
 
 add_test(NAME ferrule_tests COMMAND ferrule_tests --gtest_brief=1)
+
+add_subdirectory(ort_abi)
 
 # Stand-ins for outside libraries, each with targets of its own.
 file(GLOB double_lists CONFIGURE_DEPENDS doubles/*/CMakeLists.txt)

@@ -1,4 +1,4 @@
-// The whole public API.
+// The whole public API, apart from `ort.hpp`, which serves adapters.
 #pragma once
 
 #include "ferrule/compile.hpp"
@@ -9,7 +9,6 @@
 #include "ferrule/memory.hpp"
 #include "ferrule/model_info.hpp"
 #include "ferrule/options.hpp"
-#include "ferrule/ort.hpp"
 #include "ferrule/registry.hpp"
 #include "ferrule/report.hpp"
 #include "ferrule/session.hpp"

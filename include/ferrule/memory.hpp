@@ -9,6 +9,6 @@ namespace ferrule {
 Tensor allocate(DataType type, const Shape& shape, DeviceId device);
 
 /// Copies between tensors of one type and shape, wherever they are, and returns when that is done.
-void copy_into(const Tensor& source, Tensor& destination);
+void copy_into(const Tensor& source, Tensor destination);
 
 }  // namespace ferrule

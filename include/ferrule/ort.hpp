@@ -35,7 +35,7 @@ struct Settings {
   std::int32_t inter_op_threads = 0;
   bool parallel_execution = false;
   bool optimize = true;
-  /// Names that the model lacks have no effect.
+  /// Names that the model lacks have no effect, and a size of 0 leaves its dimension open.
   std::map<std::string, std::int64_t> dimension_overrides{};
   std::optional<std::string> profile_prefix{};
   /// Unless it is empty, the simplified model is written there as standard ONNX, in place of any file.

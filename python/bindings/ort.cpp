@@ -20,24 +20,41 @@ std::vector<ort::ProviderRequest> to_requests(const Requests& pairs) {
   return requests;
 }
 
-/// Raises the exception that ONNX Runtime has for the cause.
+/// No `Error`, so that it is not made a `ferrule.Error` on its way to where the GIL is held.
+struct OrtError : std::runtime_error {
+  explicit OrtError(const Error& error) : std::runtime_error(error.what()), status(ort::status_of(error)) {}
+
+  ort::Status status;
+};
+
 template <typename Body>
 auto with_ort_errors(const Body& body) {
   try {
     return body();
   } catch (const Error& error) {
+    throw OrtError(error);
+  }
+}
+
+/// Raises the exception that ONNX Runtime has for the cause.
+void translate(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const OrtError& error) {
     const nb::object raised =
         nb::module_::import_("ferrule.ort._errors")
-            .attr("from_status")(static_cast<int>(ort::status_of(error)), std::string(error.what()));
+            .attr("from_status")(static_cast<int>(error.status),
+                                 nb::bytes(error.what()).attr("decode")("utf-8", "replace"));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
-    throw nb::python_error();
   }
 }
 
 LoadedSession open(nb::handle model, ort::Settings settings, const Requests& providers) {
   settings.providers = to_requests(providers);
-  const auto from = [&](const auto& source) { return ort::open(source, settings); };
-  return {with_ort_errors([&] { return load(model, from); }), nb::list()};
+  const auto from = [&](const auto& source) {
+    return with_ort_errors([&] { return ort::open(source, settings); });
+  };
+  return {load(model, from), nb::list()};
 }
 
 Requests providers_in_use(const LoadedSession& session, const Requests& providers) {
@@ -51,6 +68,7 @@ Requests providers_in_use(const LoadedSession& session, const Requests& provider
 
 void bind_ort(nb::module_& scope) {
   using ort::Settings;
+  nb::register_exception_translator(translate);
   nb::class_<Settings>(scope, "OrtSettings", nb::is_final())
       .def(nb::init<>())
       .def_rw("intra_op_threads", &Settings::intra_op_threads)

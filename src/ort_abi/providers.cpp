@@ -142,6 +142,11 @@ OrtStatus* append_device(OrtSessionOptions* options, std::string_view name, int 
 void add_providers(OrtApi& api) {
   add_dictionaries(api);
   add_structs(api);
+  // Ferrule has none of these, and a session says so and goes on, as with any such name.
+  implement(api.SessionOptionsAppendExecutionProvider_ROCM,
+            [](OrtSessionOptions& options, const OrtROCMProviderOptions*) { append(options, "ROCM", {}); });
+  implement(api.SessionOptionsAppendExecutionProvider_VitisAI,
+            [](OrtSessionOptions& options, Texts, Texts, std::size_t) { append(options, "VitisAI", {}); });
   implement(api.GetAvailableProviders, [](char**& out, int& count) {
     const std::vector<std::string> names = ort::available_providers();
     out = allocate_texts(default_allocator(), names);

@@ -29,14 +29,17 @@ namespace {
 using Names = const char* const*;
 using Values = const OrtValue* const*;
 
-/// The C API has no optional that holds something, so a value is made one where the model takes that.
+/// The C API has no optional that holds something, so a value is made one where the model takes that. And
+/// ONNX Runtime takes any tensor of one element for a scalar.
 Value as_input(const OrtSession& self, std::string_view name, const Value& value) {
-  const auto takes_optional = [&](const ValueInfo& input) {
-    return input.kind == ValueKind::Optional && input.name == name;
-  };
-  const bool wraps =
-      value.kind() != ValueKind::Optional && std::ranges::any_of(self.session.info().inputs, takes_optional);
-  return wraps ? Value::optional(value) : value;
+  const std::vector<ValueInfo>& inputs = self.session.info().inputs;
+  const auto input = std::ranges::find(inputs, name, &ValueInfo::name);
+  if (input == inputs.end()) return value;
+  if (input->kind == ValueKind::Optional && value.kind() != ValueKind::Optional)
+    return Value::optional(value);
+  const bool is_scalar =
+      input->shape && input->shape->empty() && value.is_tensor() && value.tensor().element_count() == 1;
+  return is_scalar ? value.tensor().reshaped({}) : value;
 }
 
 const Value& content_of(const Value& value) {
@@ -92,7 +95,7 @@ Value deliver(const Target& target, const NamedValues& results) {
   const Value& result = content_of(results[target.name]);
   if (!result.is_tensor() || (!target.buffer && result.tensor().device() == target.device)) return result;
   const Tensor& source = result.tensor();
-  Tensor destination =
+  const Tensor destination =
       target.buffer ? *target.buffer : allocate(source.dtype(), source.shape(), target.device);
   copy_into(source, destination);
   return destination;
@@ -154,7 +157,7 @@ void add_plain_runs(OrtApi& api) {
 }
 
 void bind_output(OrtIoBinding& binding, Target target) {
-  binding.results = {};
+  if (binding.results.find(target.name) != nullptr) binding.results[target.name] = Value::none();
   const auto earlier = std::ranges::find(binding.targets, target.name, &Target::name);
   (earlier != binding.targets.end() ? *earlier : binding.targets.emplace_back()) = std::move(target);
 }

@@ -13,6 +13,8 @@ namespace {
 constexpr std::uint32_t kLatestApiVersion = 40;
 constexpr std::size_t kSlots = 640;
 constexpr std::size_t kNamedSlots = sizeof(OrtApi) / sizeof(void*);
+// Of `GetExperimentalFunction`, which came with version 28. Its caller would take a status for a function.
+constexpr std::size_t kLookupSlot = 422;
 
 struct Table {
   OrtApi api;
@@ -59,6 +61,8 @@ Table make_table() {
 #define FERRULE_ORT_SLOT(name) table.api.name = missing<offsetof(OrtApi, name) / sizeof(void*)>;
 #include "ort_slots.inc"
 #undef FERRULE_ORT_SLOT
+  if constexpr (kLookupSlot >= kNamedSlots)
+    table.later[kLookupSlot - kNamedSlots] = []() -> OrtStatus* { return nullptr; };
   for (const auto add : {add_statuses, add_environment, add_allocators, add_options, add_providers, add_types,
                          add_tensors, add_strings, add_containers, add_sessions, add_runs})
     add(table.api);

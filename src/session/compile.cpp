@@ -140,7 +140,15 @@ class Output {
 }  // namespace
 
 void save_simplified(Model model, const Options& options, const fs::path& destination) {
-  Output output(destination, Staging::Replacing);
+  // The new file is renamed into place, which would replace a link or a device, and not write to it.
+  std::error_code error;
+  const fs::path target =
+      fs::is_symlink(destination, error) ? fs::weakly_canonical(destination, error) : destination;
+  const fs::file_status status = fs::symlink_status(target, error);
+  if (target.empty() || (fs::exists(status) && !fs::is_regular_file(status)))
+    fail(ErrorCode::InvalidArgument, "cannot write the model to {}, which is no regular file",
+         quote(destination.string()));
+  Output output(target, Staging::Replacing);
   simplify(model, options);
   output.write(model, kMaxModelBytes);
   output.publish();

@@ -47,7 +47,7 @@ Tensor allocate(DataType type, const Shape& shape, DeviceId device) {
   return tensor;
 }
 
-void copy_into(const Tensor& source, Tensor& destination) {
+void copy_into(const Tensor& source, Tensor destination) {
   if (source.dtype() != destination.dtype() || source.shape() != destination.shape())
     fail(ErrorCode::InvalidArgument, "cannot copy {} into {}. Give a destination of the same type and shape.",
          source, destination);
@@ -60,7 +60,7 @@ void copy_into(const Tensor& source, Tensor& destination) {
   } else if (is_host(from) && is_host(to)) {
     std::memmove(destination.bytes(), source.bytes(), source.byte_size());
   } else if (!is_host(from) && !is_host(to) && from != to) {
-    Tensor staged = Tensor::empty(source.dtype(), source.shape());
+    const Tensor staged = Tensor::empty(source.dtype(), source.shape());
     copy_into(source, staged);
     copy_into(staged, destination);
   } else {

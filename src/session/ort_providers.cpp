@@ -63,8 +63,9 @@ class OptionReader {
   ProviderSettings left_;
 };
 
+/// ONNX Runtime passes over any option of its CPU provider.
 void read_cpu(OptionReader reader, Options& /*options*/) {
-  constexpr std::string_view kKnobs[] = {"arena_extend_strategy", "use_arena"};
+  constexpr std::string_view kKnobs[] = {"*"};
   reader.finish(kKnobs);
 }
 
@@ -91,7 +92,8 @@ void read_tensorrt(OptionReader reader, Options& options) {
                                          "trt_engine_cache_*",          "trt_force_sequential_engine_build",
                                          "trt_force_timing_cache",      "trt_max_partition_iterations",
                                          "trt_min_subgraph_size",       "trt_tactic_sources",
-                                         "trt_timing_cache_*"};
+                                         "trt_timing_cache_*",          "trt_engine_hw_compatible",
+                                         "trt_dump_subgraphs"};
   TensorRtOptions& tensorrt = options.tensorrt;
   const std::int64_t default_workspace = tensorrt.workspace_bytes;
   tensorrt.sparsity = false;  // As in ONNX Runtime.

@@ -18,11 +18,14 @@ using detail::fail;
 using detail::quote;
 
 /// Entries that only tune ONNX Runtime's own optimizer, kernels, threads and memory.
-constexpr std::string_view kKnobs[] = {"ep.cuda.use_arena",
+constexpr std::string_view kKnobs[] = {"ep.context_embed_mode",
+                                       "ep.context_file_path",
+                                       "ep.cuda.use_arena",
                                        "ep.dynamic.*",
                                        "session.allow_released_opsets_only",
                                        "session.disable_aot_function_inlining",
                                        "session.disable_double_qdq_remover",
+                                       "session.disable_model_compile",
                                        "session.disable_prepacking",
                                        "session.disable_quant_qdq",
                                        "session.dynamic_block_base",
@@ -35,6 +38,7 @@ constexpr std::string_view kKnobs[] = {"ep.cuda.use_arena",
                                        "session.set_denormal_as_zero",
                                        "session.strict_shape_type_inference",
                                        "session.use_*",
+                                       "session.workload_type",
                                        "session.x64quantprecision"};
 
 class LoadError : public Error {
@@ -59,6 +63,8 @@ Options to_options(const Settings& settings) {
       may_use_cpu = false;
     } else if (key == "session.model_external_initializers_file_folder_path") {
       options.external_data_folders = {value};
+    } else if (key.starts_with("session.optimized_model_") && settings.optimized_model_path.empty()) {
+      continue;
     } else if (!key.ends_with("_model_format") || value != "ONNX") {
       fail(ErrorCode::Unsupported,
            "Ferrule does not support the session configuration entry {} = {}. Leave it out.", quote(key),
@@ -127,7 +133,7 @@ Session open_source(const Source& source, const Settings& settings) {
       const std::set<std::string> symbols = input_symbols(detail::read_model(source, options).info);
       options.dimension_overrides = settings.dimension_overrides;
       std::erase_if(options.dimension_overrides,
-                    [&](const auto& entry) { return !symbols.contains(entry.first); });
+                    [&](const auto& entry) { return !symbols.contains(entry.first) || entry.second == 0; });
     }
     Session session(source, options);
     if (!settings.optimized_model_path.empty())

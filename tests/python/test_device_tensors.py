@@ -184,3 +184,17 @@ def test_a_capsule_keeps_its_array_alive(on_gpu, version):
     del capsule
     released = sys.getrefcount(y)
     assert (shared, released) == (alone + 1, alone)
+
+
+def test_arrays_are_made_viewed_and_copied_outside_a_session(double):
+    first, second = (ferrule.DeviceArray.empty(X.shape, X.dtype, "cuda") for _ in range(2))
+    ferrule.copy_into(X, first)
+    ferrule.copy_into(first, second)
+    ferrule.copy_into(
+        ferrule.DeviceArray.view(second.address + 12, [3], X.dtype, "cuda:0"), row := np.empty(3, X.dtype)
+    )
+    assert_same(row, X[1])
+    with pytest.raises(ferrule.Error, match=r"cannot copy float32\[2,3\] into float32\[3\]"):
+        ferrule.copy_into(first, row)
+    with pytest.raises(ferrule.Error, match="never on the host"):
+        ferrule.DeviceArray.empty([1], np.float32, "cpu")

@@ -213,3 +213,10 @@ def test_a_session_works_on_both_sides_of_a_fork():
     run_again()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_run_async_gives_a_future():
+    session = ferrule.Session(model("g (float x) => (float y) { y = Neg(x) }"))
+    futures = [session.run_async({"x": float(x)}, ["y"], timeout=60) for x in range(20)]
+    assert [future.result()["y"] for future in futures] == [-x for x in range(20)]
+    assert session.run_async({}).exception().code == "invalid_argument"

@@ -26,6 +26,26 @@ TEST_F(SessionTest, ReturnsTheWantedOutputsInOrder) {
   EXPECT_EQ(session.run(inputs, {.outputs = {"z"}}).size(), 1);
 }
 
+TEST_F(SessionTest, QueuedRunsOutliveTheirSessionAndCarryTheirErrors) {
+  std::vector<std::future<NamedValues>> results;
+  for (int i = 0; i < 50; ++i) {
+    const Tensor own = Tensor::from(std::vector{static_cast<float>(i)}, {1});
+    results.push_back(Session(as_bytes(kModel)).run_async({{"x", own}}, {.outputs = {"z"}}));
+  }
+  for (int i = 0; i < 50; ++i) EXPECT_THAT(results[i].get()[0].tensor().values<float>(), ElementsAre(-i));
+  EXPECT_THAT([&] { session.run_async({}).get(); }, fails_with(ErrorCode::InvalidArgument, "is missing"));
+}
+
+TEST(MemoryTest, CopiesOnlyBetweenLikeTensors) {
+  Tensor texts = allocate(DataType::String, {2}, {});
+  copy_into(Tensor::from<std::string>({"a", "b"}, {2}), texts);
+  EXPECT_THAT(texts.values<std::string>(), ElementsAre("a", "b"));
+  EXPECT_THAT([&] { copy_into(Tensor::zeros(DataType::String, {3}), texts); },
+              fails_with(ErrorCode::InvalidArgument, "string[3]"));
+  EXPECT_THAT([] { allocate(DataType::Float32, {1}, {DeviceType::Qnn}); },
+              fails_with(ErrorCode::Unsupported, "qnn:0"));
+}
+
 TEST_F(SessionTest, AnOutputMayOverwriteAnInput) {
   std::vector<float> z(2);
   session.run_into(inputs, {{"y", Tensor::view(x, {2})}, {"z", Tensor::view(z, {2})}});

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ferrule._native import Cancellation, Session, copy_into
 from ferrule.ort._types import to_dtype
-from ferrule.ort._value import Array, OrtValue, as_runtime_error, at_address, device_named, moved
+from ferrule.ort._value import Array, OrtValue, as_runtime_error, as_scalar, at_address, device_named, moved
 
 if TYPE_CHECKING:
     from ferrule.ort._session import InferenceSession
@@ -18,6 +18,7 @@ class IOBinding:
         self._input_names = {
             value.name for value in (*session.get_inputs(), *session.get_overridable_initializers())
         }
+        self._scalars = session._scalars
         self._inputs: dict[str, Any] = {}
         # Each is the caller's own array, or the name of the device on which to make one.
         self._outputs: dict[str, Array | str] = {}
@@ -48,7 +49,7 @@ class IOBinding:
             raise RuntimeError(
                 f"the model has no input named {name!r}. Its inputs are {sorted(self._input_names)}."
             )
-        self._inputs[name] = ortvalue._value
+        self._inputs[name] = as_scalar(ortvalue._value) if name in self._scalars else ortvalue._value
 
     def bind_output(
         self,
@@ -61,7 +62,7 @@ class IOBinding:
     ) -> None:
         """Without an address, each run makes a new array on the device."""
         device = device_named(device_type, device_id)
-        self._results = {}
+        self._results.pop(name, None)
         if buffer_ptr is None:
             self._outputs[name] = device
         elif element_type is None or shape is None:
@@ -70,7 +71,7 @@ class IOBinding:
             self._outputs[name] = at_address(buffer_ptr, shape, to_dtype(element_type), device)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._results = {}
+        self._results.pop(name, None)
         self._outputs[name] = ortvalue._array
 
     def clear_binding_inputs(self) -> None:
@@ -87,9 +88,11 @@ class IOBinding:
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order in which they were bound. Those that a run has yet to make are left out."""
-        if self._results:
-            return [OrtValue(value) for value in self._results.values()]
-        return [OrtValue(array) for array in self._outputs.values() if not isinstance(array, str)]
+        return [
+            OrtValue(self._results.get(name, target))
+            for name, target in self._outputs.items()
+            if name in self._results or not isinstance(target, str)
+        ]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         return [

@@ -58,7 +58,13 @@ _BY_STATUS = {
     10: (InvalidGraph, "INVALID_GRAPH"),
     11: (EPFail, "EP_FAIL"),
 }
-_STATUS_IN_A_RUN = {"invalid_argument": 2, "unsupported": 9, "invalid_model": 10, "provider_failure": 11}
+_STATUS_IN_A_RUN = {
+    "invalid_argument": 2,
+    "not_found": 3,
+    "unsupported": 9,
+    "invalid_model": 10,
+    "provider_failure": 11,
+}
 
 
 def from_status(status: int, message: str) -> Exception:

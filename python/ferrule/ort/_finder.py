@@ -25,13 +25,7 @@ class _Distribution(importlib.metadata.Distribution):
 
 class Finder(importlib.metadata.DistributionFinder):
     def find_spec(self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        """The submodules that exist are imported already, so this is asked only about the others."""
-        if fullname.startswith(f"{_NAME}."):
-            raise ModuleNotFoundError(
-                f"Ferrule stands in for {_NAME} in this process, and has no {fullname}. Use ONNX Runtime's "
-                "tools in a process of their own.",
-                name=fullname,
-            )
+        """Finds nothing: the submodules that exist are imported already."""
 
     def find_distributions(
         self, context: importlib.metadata.DistributionFinder.Context | None = None

@@ -43,7 +43,7 @@ class _Checked:
             value = type(default)(operator.index(value))
         elif isinstance(default, str):
             value = os.fsdecode(value)
-        else:
+        elif type(self).__module__ == __name__:  # A subclass may have attributes of its own.
             raise AttributeError(f"{type(self).__name__} has no option {name!r}")
         super().__setattr__(name, value)
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ from ferrule.ort import _errors
 from ferrule.ort._binding import IOBinding
 from ferrule.ort._options import RunOptions, SessionOptions
 from ferrule.ort._signature import ModelMetadata, NodeArg, metadata_of
-from ferrule.ort._value import OrtValue
+from ferrule.ort._value import OrtValue, as_scalar
 
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
 Request = tuple[str, dict[str, str]]
@@ -61,13 +62,30 @@ class InferenceSession:
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._sess_options = sess_options or SessionOptions()
         self._enable_fallback = bool(int(kwargs.get("enable_fallback", True)))
+        self._profile: Any = None
         self._open(providers, provider_options)
 
+    def _requests_for(
+        self, providers: Providers | None, options: Sequence[Mapping[Any, Any]] | None
+    ) -> list[Request]:
+        try:
+            return (
+                _to_requests(providers, options or None)
+                if providers
+                else self._sess_options._providers.copy()
+            )
+        except ValueError as error:
+            if not self._enable_fallback or hasattr(self, "ferrule_session"):
+                raise
+            warnings.warn(f"{error}. Falling back to CPUExecutionProvider.", stacklevel=4)
+            return []
+
     def _open(self, providers: Providers | None, options: Sequence[Mapping[Any, Any]] | None) -> None:
-        requests = _to_requests(providers, options) if providers else self._sess_options._providers.copy()
+        requests = self._requests_for(providers, options)
         source = self._model_bytes if self._model_path is None else self._model_path
         started = time.time_ns()
         session = _native.ort_open(source, self._sess_options._to_settings(), requests)
+        InferenceSession.end_profiling(self)
         self.ferrule_session, self._requests = session, requests
         self._losses = len(session.fallback_events)
         self._info = session.info
@@ -76,34 +94,45 @@ class InferenceSession:
             for value in (*self._info.inputs, *self._info.overridable_inputs)
             if value.kind == "tensor"
         }
+        self._scalars = {value.name for value in self._info.inputs if value.shape == ()}
+        names = [value.name for value in self._info.outputs]
+        self._repeated_outputs = names if len(set(names)) < len(names) else None
+        self._inputs_meta = list(map(NodeArg, self._info.inputs))
+        self._outputs_meta = list(map(NodeArg, self._info.outputs))
+        self._provider_options = InferenceSession.get_provider_options(self)
+        self._providers = list(self._provider_options)
         # A profile that is never ended is written when the session goes.
         self._profile = (
             weakref.finalize(self, session.end_profiling) if self._sess_options.enable_profiling else None
         )
         self._profiling_start_time_ns = started if self._profile else 0
 
-        in_use = ", ".join(self.get_providers())
         for name, _ in requests:
-            if name.lower().removesuffix(
-                "executionprovider"
-            ) + "executionprovider" not in in_use.lower().split(", "):
+            # The CPU is in every list, and is alone there if the request is unknown or was lost.
+            alone = len(_native.ort_providers_in_use(session, [(name, {})])) == 1
+            if alone and name.lower() not in ("cpu", "cpuexecutionprovider"):
                 warnings.warn(
-                    f"Specified provider {name!r} is not in available provider names. In use: {in_use!r}",
+                    f"Specified provider {name!r} is not in available provider names. "
+                    f"In use: {self._providers}",
                     stacklevel=3,
                 )
 
     def run(
         self,
-        output_names: Sequence[str] | None,
+        output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs or, for None or an empty list, all of them."""
         # Every run comes this way, so the usual one makes no call but Ferrule's.
         for value in input_feed.values():
-            if type(value) is not np.ndarray:
+            if type(value) is not np.ndarray or self._scalars:
                 input_feed = self._plain(input_feed)
                 break
+        if not output_names:
+            output_names = self._repeated_outputs
+        elif not isinstance(output_names, (list, str)):
+            output_names = list(output_names)
         try:
             if run_options is None and self._enable_fallback:
                 results = self.ferrule_session.run(input_feed, output_names)
@@ -133,13 +162,19 @@ class InferenceSession:
 
         self._require_inputs(input_feed)
 
-        def report(future: Any) -> None:
-            error = future.exception()
-            callback([] if error else future.result(), user_data, str(error or ""))
+        feed = dict(input_feed)
 
-        submit(InferenceSession.run, self, output_names, dict(input_feed), run_options).add_done_callback(
-            report
-        )
+        def run_and_report() -> None:
+            try:
+                results, failure = InferenceSession.run(self, output_names, feed, run_options), ""
+            except Exception as error:
+                results, failure = [], str(error)
+            try:
+                callback(results, user_data, failure)
+            except Exception:
+                traceback.print_exc()
+
+        submit(run_and_report)
 
     def run_with_ort_values(
         self,
@@ -160,7 +195,7 @@ class InferenceSession:
         self._refuse_fallback()
 
     def _plain(self, feed: Mapping[str, Any]) -> dict[str, Any]:
-        """Takes arrays out of OrtValues, and casts lists to their inputs' types."""
+        """Takes arrays out of OrtValues, casts lists to their inputs' types, and makes scalars."""
         plain = dict(feed)
         for name, value in feed.items():
             if isinstance(value, OrtValue):
@@ -170,6 +205,8 @@ class InferenceSession:
                     plain[name] = np.asarray(value, self._tensor_types[name])
                 except (ValueError, TypeError, OverflowError) as error:
                     raise RuntimeError(f"input {name!r} cannot be made an array: {error}") from None
+            if name in self._scalars:
+                plain[name] = as_scalar(plain[name])
         return plain
 
     def _require_inputs(self, given: Iterable[str]) -> None:
@@ -198,10 +235,10 @@ class InferenceSession:
         self._enable_fallback = True
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(map(NodeArg, self._info.inputs))
+        return self._inputs_meta
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(map(NodeArg, self._info.outputs))
+        return self._outputs_meta
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return list(map(NodeArg, self._info.overridable_inputs))
@@ -214,17 +251,9 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """The providers that were asked for and have not been lost, and the CPU."""
-        return self._providers
+        return list(self.get_provider_options())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return self._provider_options
-
-    @property
-    def _providers(self) -> list[str]:
-        return list(self._provider_options)
-
-    @property
-    def _provider_options(self) -> dict[str, dict[str, str]]:
         return dict(_native.ort_providers_in_use(self.ferrule_session, self._requests))
 
     def set_providers(

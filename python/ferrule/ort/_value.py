@@ -36,10 +36,22 @@ def empty(shape: Sequence[int], dtype: np.dtype[Any], device: str) -> Array:
         return np.empty(shape, dtype) if device == "cpu" else DeviceArray.empty(shape, dtype, device)
 
 
+def _is_packed(dtype: np.dtype[Any]) -> bool:
+    """Whether ONNX Runtime has several elements in a byte, where NumPy has one."""
+    return dtype.name.startswith(("int2", "uint2", "int4", "uint4", "float4", "float6"))
+
+
+def as_scalar(value: Any) -> Any:
+    """ONNX Runtime takes any array of one element for a scalar."""
+    return value.reshape(()) if isinstance(value, np.ndarray) and value.size == 1 else value
+
+
 def at_address(address: int, shape: Sequence[int], dtype: np.dtype[Any], device: str) -> Array:
     """A view of memory that the caller keeps alive."""
-    if dtype.kind in "OSUT":
-        raise RuntimeError("strings cannot be bound by their address")
+    if dtype.kind in "OSUT" or _is_packed(dtype):
+        raise RuntimeError(
+            f"{_types.name_of(dtype)} elements cannot be bound by their address. Bind an array."
+        )
     if min(shape, default=0) < 0:
         raise RuntimeError(f"the shape {list(shape)} has a negative size")
     size = math.prod(shape) * dtype.itemsize
@@ -80,9 +92,7 @@ class OrtValue:
     def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], /, onnx_element_type: int) -> "OrtValue":
         """Reads the array's bits as another type of the same width, such as bfloat16."""
         dtype = _types.to_dtype(onnx_element_type)
-        if dtype.itemsize != data.itemsize or dtype.name.startswith(
-            ("int2", "uint2", "int4", "uint4", "float4", "float6")
-        ):
+        if dtype.itemsize != data.itemsize or _is_packed(dtype):
             raise RuntimeError(
                 f"an element of {data.dtype} cannot be read as one of {dtype}. Use a type of ml_dtypes."
             )
@@ -133,6 +143,8 @@ class OrtValue:
 
     def data_ptr(self) -> int:
         array = self._array
+        if _is_packed(array.dtype):
+            raise RuntimeError(f"an array of {array.dtype} is not packed as in ONNX Runtime. Use numpy().")
         return array.address if isinstance(array, DeviceArray) else array.ctypes.data
 
     def device_name(self) -> str:
