@@ -74,7 +74,7 @@ def test_convolutions_are_exact(index, case):
     data = graph(f"y = ConvInteger<{attributes}>(x, w, x0, w0)", inputs, weights)
     kernels = check_everywhere(data, inputs, as_written(data, inputs))
     # A handful of weights is folded before it can be recognized.
-    assert any(name.startswith("conv.int8") for name in kernels) == (weights["w"].size > 24)
+    assert any(name.startswith("conv.int8") for name in kernels) == (weights["w"].size > 32)
 
 
 def test_depthwise_sums_are_exact_at_their_limit():
@@ -138,24 +138,24 @@ def test_dynamically_quantized_convolutions_stay_channels_last():
 @pytest.mark.parametrize(
     ("body", "operand"),
     [
-        ("i = MatMulInteger(x, w) f = Cast<to=1>(i) y = Mul(f, c)", random(5, 1)),
+        ("i = MatMulInteger(x, w) f = Cast<to=1>(i) y = Mul(f, c)", random(6, 1)),
         ("i = MatMulInteger(x, w) f = Cast<to=1>(i) y = Mul(f, c)", random(1, 1, 1)),
         ("i = MatMulInteger(x, w) f = Cast<to=11>(i) y = Mul(f, c)", np.float64(0.1)),
-        ("i = MatMulInteger(x, w) y = Add(i, c)", np.arange(25, dtype=np.int32).reshape(5, 5)),
+        ("i = MatMulInteger(x, w) y = Add(i, c)", np.arange(36, dtype=np.int32).reshape(6, 6)),
         ("i = MatMulInteger(x, w) y = Mul(i, c)", np.int32(3)),
         ("i = MatMulInteger(x, w) y = Relu(i)", np.int32(3)),
-        ("y = MatMulInteger(x, w, c)", draw(np.uint8, 5)),
+        ("y = MatMulInteger(x, w, c)", draw(np.uint8, 6)),
         ("a = Cast<to=6>(x) b = Cast<to=6>(w) d = Sub(a, c) y = MatMul(d, b)", np.int32(256)),
         ("a = Cast<to=6>(x) b = Cast<to=6>(w) d = Sub(b, c) y = MatMul(a, d)", np.int32(-129)),
         (
             "a = Cast<to=6>(x) b = Cast<to=6>(w) d = Sub(b, c) y = MatMul(a, d)",
-            np.int32([[1], [2], [3], [4], [5]]),
+            np.arange(6, dtype=np.int32)[:, None],
         ),
     ],
 )
 def test_near_misses_of_integer_products(body, operand):
-    inputs = {"x": draw(np.uint8, 5, 5)}
-    data = graph(body, inputs, {"w": draw(np.int8, 5, 5), "c": operand})
+    inputs = {"x": draw(np.uint8, 6, 6)}
+    data = graph(body, inputs, {"w": draw(np.int8, 6, 6), "c": operand})
     check(data, inputs, as_written(data, inputs))
 
 
