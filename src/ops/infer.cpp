@@ -4,6 +4,7 @@
 
 #include "base/tensor_access.hpp"
 #include "ir/shape_context.hpp"
+#include "ops/contrib/omissions.hpp"
 #include "ops/control_flow.hpp"
 #include "ops/custom.hpp"
 #include "ops/expansion.hpp"
@@ -126,6 +127,7 @@ double infer_node(Node& node, Graph& graph, const WeightResolver& weights) {
   double flops = std::numeric_limits<double>::quiet_NaN();
   try {
     infer_subgraphs(node, weights);
+    if (node.op != nullptr && omitted_feature(node)) node.op = nullptr;
     if (node.op != nullptr) flops = apply_rule(node, inputs, outputs, graph, weights);
   } catch (const Error& error) {
     node.fault = error_in_node(error, node, input_types(node));

@@ -3,6 +3,7 @@
 
 #include "ops/expansion.hpp"
 #include "ops/quantize.hpp"
+#include "ops/quantize_parameters.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -43,17 +44,6 @@ Operand scaled_operand(Expansion& e, std::string_view name, std::size_t first) {
 }
 
 void require_bytes(const Operand& x) { require_one_of(x.name, x.values.dtype(), {Int8, UInt8}); }
-
-bool is_one_value(Term term) { return term.type().dims && product(term.dims()).is(1); }
-
-Term as_scalar(const Expansion& e, Term term, std::string_view owner) {
-  if (term.type().dims) {
-    e.require(may_equal(product(term.dims()), 1),
-              "the scale and zero point of '{}' must be one value each, not of the shape {}", owner,
-              term.dims());
-  }
-  return term.type().has_rank(0) ? term : term.reshape({});
-}
 
 /// Quantizes sums of products. The result's scale and zero point are the inputs 6 and 7.
 Term requantize(Expansion& e, Term sums, Term left_scale, Term right_scale) {

@@ -6,6 +6,7 @@
 #include "ir/shape_context.hpp"
 #include "ops/arguments.hpp"
 #include "ops/attribute_lists.hpp"
+#include "ops/contrib/operators.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -126,7 +127,7 @@ void add_text_operators(OperatorTable& table) {
   table.add({.type = "Tokenizer",
              .rule = pieces_rule,
              .attributes = "mark mincharnum pad_value separators tokenexp",
-             .domain = kTokenizerDomain});
+             .domain = kMicrosoftDomain});
 }
 
 }  // namespace ferrule::detail

@@ -9,8 +9,6 @@
 
 namespace ferrule::detail {
 
-inline constexpr std::string_view kTokenizerDomain = "com.microsoft";
-
 enum class CaseChange : std::uint8_t { None, Lower, Upper };
 CaseChange case_change(const Attributes& attributes);
 

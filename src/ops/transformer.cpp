@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/arguments.hpp"
+#include "ops/layer_checks.hpp"
 #include "ops/operators.hpp"
 #include "ops/working_type.hpp"
 
@@ -16,26 +17,6 @@ const Dims& dims_of_rank(const ShapeContext& context, std::string_view name, std
   context.require(dims.size() == rank, "'{}' must have {} dimensions, but has the shape {}", name, rank,
                   dims);
   return dims;
-}
-
-/// The input may be omitted.
-void require_shape(const ShapeContext& context, std::string_view name, std::size_t index,
-                   const Dims& wanted) {
-  if (!context.has_input(index) || !context.input(index).dims) return;
-  context.require(std::ranges::equal(context.dims(index), wanted, may_equal),
-                  "'{}' must have the shape {}, not {}", name, wanted, context.dims(index));
-}
-
-std::int64_t head_count(const Node& node, std::string_view name) {
-  const std::int64_t count = node.attributes.required<std::int64_t>(name);
-  if (count < 1) fail(ErrorCode::InvalidModel, "'{}' must be positive, not {}", name, count);
-  return count;
-}
-
-Dim head_size(Dim width, std::int64_t heads) {
-  if (width.is_constant() && width.value() % heads != 0)
-    fail(ErrorCode::InvalidModel, "a width of {} does not divide into {} heads", width, heads);
-  return floor_div(width, heads);
 }
 
 void rotary_rule(ShapeContext& context) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/contrib/omissions.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {
@@ -41,8 +42,9 @@ std::string why_not_understood(const Node& node, const KernelRegistry& kernels) 
     for (const Subgraph& subgraph : node.subgraphs) {
       if (!op->understands(subgraph.attribute)) unknown.push_back(quote(subgraph.attribute));
     }
-    return fmt::format("{} is not implemented with the attribute {}", qualified_type(node),
-                       fmt::join(unknown, ", "));
+    const std::optional<std::string> feature = unknown.empty() ? omitted_feature(node) : std::nullopt;
+    return fmt::format("{} is not implemented with {}", qualified_type(node),
+                       feature.value_or(fmt::format("the attribute {}", fmt::join(unknown, ", "))));
   }
   if (builtin_operators().earliest_since_version(node.op_type, node.domain))
     return why_missing(node, builtin_operators());

@@ -7,6 +7,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "ops/contrib/operators.hpp"
 #include "ops/infer.hpp"
 #include "runtime/shape_nodes.hpp"
 
@@ -15,12 +16,6 @@ namespace {
 
 /// The nodes that no provider took, by the reasons given.
 using Refusals = std::map<std::string, std::vector<const Node*>>;
-
-/// What ONNX Runtime's quantizer writes unless it is asked for standard operators.
-bool is_private_quantization(const Node& node) {
-  return node.domain == "com.microsoft" && ((node.op_type.starts_with('Q') && node.op_type != "QuickGelu") ||
-                                            node.op_type.starts_with("DynamicQuantize"));
-}
 
 std::string_view naming_of_owner(const Node& engine) {
   const std::string_view source = engine.attributes.get_string("source", "");
@@ -51,14 +46,10 @@ std::string advice_for(std::span<const Node* const> nodes, const Router& router)
         fmt::join(names, ", ")));
   if (!is_free && names.size() > 1)
     lines.emplace_back("With the placement ByPriority, every selected provider is asked for them.");
-  const auto is_microsofts = [](const Node& node) { return node.domain == "com.microsoft"; };
+  const auto is_microsofts = [](const Node& node) { return node.domain == kMicrosoftDomain; };
   if (any(is_microsofts) && std::ranges::count(names, "\"onnxruntime\"") == 0)
     lines.emplace_back(
         "Select the provider onnxruntime too, to let an installed ONNX Runtime run its own operators.");
-  if (any(is_private_quantization)) {
-    lines.emplace_back(
-        "ONNX Runtime's quantizer writes only standard operators with quantize_static and QuantFormat.QDQ.");
-  }
   if (has_cpu || any(std::not_fn(is_known))) {
     lines.emplace_back(
         "Export the model without them, or supply them with the option custom_operators in Python or C++, "

@@ -72,11 +72,3 @@ def test_a_map_whose_numbers_are_declared_as_vectors():
 def test_a_batch_of_dot_products_is_no_matrix_product():
     data = model('g (float[n,8] a, float[n,8] b) => (y) { y = Einsum<equation="bd,bd->b">(a, b) }')
     assert op_types(check(data, {"a": random(5, 8), "b": random(5, 8, seed=1)})) == ["Mul", "ReduceSum"]
-
-
-def test_the_refusal_of_orts_quantized_operators_names_the_format_that_runs():
-    text = """<ir_version: 10, opset_import: ["com.microsoft": 1]> g (uint8[1] x) => (y) {
-        y = com.microsoft.QLinearAdd(x)
-    }"""
-    with pytest.raises(ferrule.Error, match=r"QuantFormat\.QDQ"):
-        ferrule.Session(onnx.parser.parse_model(text).SerializeToString())

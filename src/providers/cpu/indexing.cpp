@@ -163,6 +163,7 @@ void add_indexing_kernels(KernelRegistry& registry) {
   registry.add("OneHot", 9, plain_kernel(run_one_hot), check_one_hot);
   registry.add("ReverseSequence", 10, plain_kernel(run_reverse_sequence), check_movable);
   add_gather_kernels(registry);
+  add_gather_block_quantized_kernel(registry);
   add_scatter_kernels(registry);
 }
 

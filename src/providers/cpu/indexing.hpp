@@ -11,6 +11,7 @@
 namespace ferrule::detail::cpu {
 
 void add_gather_kernels(KernelRegistry& registry);
+void add_gather_block_quantized_kernel(KernelRegistry& registry);
 void add_scatter_kernels(KernelRegistry& registry);
 
 /// Fills `output` with the slices of `data`, seen under `shape`, that the `indices` name along `axis`.

@@ -6,6 +6,7 @@
 
 #include "base/slices.hpp"
 #include "ops/attribute_lists.hpp"
+#include "ops/contrib/operators.hpp"
 #include "ops/text.hpp"
 #include "providers/cpu/text.hpp"
 
@@ -189,7 +190,7 @@ class TokenizerKernel final : public Kernel {
 
 void add_token_kernels(KernelRegistry& registry) {
   registry.add("StringSplit", 20, dynamic_kernel(run_split));
-  registry.add("Tokenizer", kTokenizerDomain, 1,
+  registry.add("Tokenizer", kMicrosoftDomain, 1,
                {[](KernelSetup& setup) { return std::make_unique<TokenizerKernel>(setup.attributes()); }});
 }
 

@@ -47,7 +47,9 @@ HWY_INLINE void add_quad_products(IntVector& sum, IntVector left, IntVector righ
 inline bool has_quad_products() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
 
 HWY_INLINE void add_quad_products(IntVector& sum, IntVector left, IntVector right) {
-  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(left.raw), "w"(right.raw));
+  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(left.raw), "w"(right.raw));
 }
 #endif
 
