@@ -113,6 +113,11 @@ class Lowering {
       replace(node, [](Expansion& e) { e.set_output(e.input(0)); });
       return true;
     }
+    // Otherwise it alone would have every element rounded.
+    if (node.is("Shape") && unrounded_.contains(node.inputs[0])) {
+      Graph::set_input(&node, 0, unrounded_.at(node.inputs[0]));
+      return true;
+    }
     const Provider* provider = provider_of(node);
     if (provider != nullptr && !(provider->computes_in_float32() && is_in_chain(node))) return false;
     for (const Widening wider : {to_arithmetic_type, to_word_type}) {

@@ -200,26 +200,23 @@ PROJECTIONS = "q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)"
 
 
 @in_both_types
+@pytest.mark.parametrize("unidirectional", [0, 1])
 @pytest.mark.parametrize(
-    ("body", "kernels"),
+    ("body", "products"),
     [
-        ("y = ms.Attention<num_heads = 3>(x, w, b)", ["gemm+bias", "attention"]),
-        ("y = ms.Attention<num_heads = 3>(x, w, b, mask)", ["gemm+bias", "greater", "where", "attention"]),
-        (
-            f"{PROJECTIONS} y = ms.MultiHeadAttention<num_heads = 3>(q, k, v, b)",
-            ["gemm+bias", "gemm+bias", "gemm+bias", "attention"],
-        ),
-        ("y = ms.Attention<num_heads = 3, unidirectional = 1>(x, w, b)", ["gemm+bias", "attention"]),
-        (
-            f"{PROJECTIONS} y = ms.MultiHeadAttention<num_heads = 3, unidirectional = 1>(q, k, v, b)",
-            ["gemm+bias", "gemm+bias", "gemm+bias", "attention"],
-        ),
+        ("h = ms.Attention<{}>(x, w, b)", 1),
+        ("h = ms.Attention<{}>(x, w, b, mask)", 1),
+        (PROJECTIONS + " h = ms.MultiHeadAttention<{}>(q, k, v, b, mask)", 3),
     ],
 )
-def test_attention_reads_its_projections_in_place(body, kernels, dtype):
-    graph = f"g (T[n,s,8] x, int32[n,s] mask) => (T[n,s,12] y) {{ {body} }}"
-    weights = {"w": WEIGHTS, "b": BIAS, **SQUARE}
-    assert sorted(fused_kernels(graph, weights, {"x": X, "mask": KEY_MASK}, dtype)) == sorted(kernels)
+def test_attention_reads_its_projections_in_place(body, products, unidirectional, dtype):
+    body = body.format(f"num_heads = 3, unidirectional = {unidirectional}")
+    graph = f"g (T[n,s,8] x, int32[n,s] mask) => (T[n,s,12] y) {{ {body} y = MatMul(h, wo) }}"
+    weights = {"w": WEIGHTS, "b": BIAS, "wo": random(WIDTH, WIDTH) / 4, **SQUARE}
+    kernels = fused_kernels(graph, weights, {"x": X, "mask": KEY_MASK}, dtype)
+    making_masks = {"equal", "greater", "lessorequal", "or", "range", "where"}
+    heavy = [kernel for kernel in kernels if kernel not in making_masks]
+    assert heavy == ["gemm.packed+bias"] * products + ["attention", "gemm.packed"]
 
 
 @pytest.mark.parametrize(

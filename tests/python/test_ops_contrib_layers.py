@@ -248,19 +248,19 @@ WEIGHTS = {"w": random(8, 8) / 3, "g": GAMMA, "b": BETA, "c": BIAS, "cos": COS, 
 @pytest.mark.parametrize(
     ("body", "kernels"),
     [
-        ("h = MatMul(x, w) y = ms.BiasGelu(h, c)", ["gemm+bias+gelu"]),
-        ("h = MatMul(x, w) y = ms.FastGelu(h, c)", ["gemm+bias+gelu_tanh"]),
-        ("h = MatMul(x, w) y = ms.Gelu(h)", ["gemm+gelu"]),
-        ("h = MatMul(x, w) y = ms.QuickGelu(h)", ["gemm+swish"]),
-        ("h = ms.FusedMatMul<alpha = 0.5, transB = 1>(x, w) y = Add(h, c)", ["gemm+bias"]),
+        ("h = MatMul(x, w) y = ms.BiasGelu(h, c)", ["gemm.packed+bias+gelu"]),
+        ("h = MatMul(x, w) y = ms.FastGelu(h, c)", ["gemm.packed+bias+gelu_tanh"]),
+        ("h = MatMul(x, w) y = ms.Gelu(h)", ["gemm.packed+gelu"]),
+        ("h = MatMul(x, w) y = ms.QuickGelu(h)", ["gemm.packed+swish"]),
+        ("h = ms.FusedMatMul<alpha = 0.5, transB = 1>(x, w) y = Add(h, c)", ["gemm.packed+bias"]),
         (
             "h = MatMul(x, w) y = ms.SkipLayerNormalization(h, x, g, b, c)",
-            ["gemm+bias+residual", "layer_norm"],
+            ["gemm.packed+bias+residual", "layer_norm"],
         ),
         (
             'h = MatMul(x, w) n, "", "", s = ms.SkipSimplifiedLayerNormalization(h, x, g)'
             " p = MatMul(n, w) y = Add(p, s)",
-            ["gemm+residual", "rms_norm", "gemm+residual"],
+            ["gemm.packed+residual", "rms_norm", "gemm.packed+residual"],
         ),
         ("y = SimplifiedLayerNormalization(x, g)", ["rms_norm"]),
         ("y = ms.RotaryEmbedding(x, positions, cos, sin)", ["rotaryembedding"]),
@@ -274,7 +274,7 @@ def test_layers_reach_the_fused_kernels(body, kernels, dtype):
 @in_both_types
 def test_fused_gemm_is_one_step(dtype):
     graph = 'g (T[n,8] x) => (T[n,8] y) { y = ms.FusedGemm<activation = "Relu", transB = 1>(x, w, c) }'
-    assert fused_kernels(graph, WEIGHTS, {"x": X[0]}, dtype) == ["gemm+bias+relu"]
+    assert fused_kernels(graph, WEIGHTS, {"x": X[0]}, dtype) == ["gemm.packed+bias+relu"]
 
 
 @in_both_types

@@ -23,9 +23,12 @@ def optimize_in_a_session(source, target):
 
 
 def optimize_offline(source, target):
-    from onnxruntime.transformers import optimizer
+    from onnxruntime.transformers import fusion_options, optimizer
 
-    optimizer.optimize_model(str(source), "bert", 12, 384, opt_level=0).save_model_to_file(str(target))
+    options = fusion_options.FusionOptions("bert")
+    # It would need SymPy.
+    options.enable_shape_inference = False
+    optimizer.optimize_model(str(source), "bert", 12, 384, options, 0).save_model_to_file(str(target))
 
 
 @pytest.mark.parametrize(
@@ -45,7 +48,7 @@ def test_minilm_after_an_optimizer(optimize, written, tmp_path):
         tokens["attention_mask"][1:, 17:] = 0
         assert_same(session.run(tokens)["last_hidden_state"], run_ort(str(path), tokens)[0])
     kernels = collections.Counter(step.kernel for step in computing_steps(session))
-    fused = {"attention": 6, "gemm+bias+gelu": 6, "gemm+bias+residual": 12, "layer_norm": 13}
+    fused = {"attention": 6, "gemm.packed+bias+gelu": 6, "gemm.packed+bias+residual": 12, "layer_norm": 13}
     assert {kernel: kernels[kernel] for kernel in fused} == fused
     assert kernels["transpose"] == kernels["split"] == 0
 
