@@ -197,16 +197,16 @@ def test_float64_is_not_narrowed():
 
 
 @pytest.mark.parametrize(
-    "policy", [ferrule.ByPriority(), ferrule.Manual({"com.microsoft::FusedMatMul": "openvino"})]
+    "policy", [ferrule.ByPriority(), ferrule.Manual({"com.microsoft::Trilu": "openvino"})]
 )
 def test_an_operator_that_only_openvino_knows(policy):
     text = """<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>
-        g (float[2,2] x) => (float y) { a = com.microsoft.FusedMatMul<alpha = 2.0>(x, x) y = Det(a) }"""
+        g (float[2,2] x) => (float y) { a = com.microsoft.Trilu<upper = 1>(x) y = Det(a) }"""
     session = ferrule.Session(
         onnx.parser.parse_model(text).SerializeToString(), providers=BOTH, placement=policy
     )
-    assert providers_of(session) == [("FusedMatMul", "openvino"), ("Det", "cpu")]
-    assert_same(session.run({"x": np.float32([[1, 2], [3, 4]])})["y"], np.float32(16))
+    assert providers_of(session) == [("Trilu", "openvino"), ("Det", "cpu")]
+    assert_same(session.run({"x": np.float32([[1, 2], [3, 4]])})["y"], np.float32(4))
 
 
 BRANCHES = model("""g (bool c, float[2] x) => (float[2] y) {

@@ -7,7 +7,7 @@ from onnxruntime import quantization
 
 import ferrule
 from contrib_nodes import agree, agree_at_any_rank, assert_same_codes, node_model, refused
-from graphs import computing_steps, model, random, run_ort
+from graphs import computing_steps, model, op_types, random, run_ort
 from typed_arrays import sample
 
 f32, u8, i8 = np.float32, np.uint8, np.int8
@@ -274,6 +274,8 @@ def test_dynamic_quantize_lstm(dtype, per_row, attributes, omitted, outputs):
     agree_at_any_rank("DynamicQuantizeLSTM", arrays, names, expected=exact, **attributes)
     # ONNX Runtime rounds the input and the hidden state to 8 bits as well.
     agree("DynamicQuantizeLSTM", arrays, names, forms=["values"], tolerance=0.02, **attributes)
+    data, _ = node_model("DynamicQuantizeLSTM", arrays, names, known="values", **attributes)
+    assert op_types(ferrule.Session(data)) == ["LSTM"]
 
 
 @pytest.mark.parametrize("w_type", BYTES)
