@@ -21,6 +21,7 @@ const OperatorTable& builtin_operators() {
     add_indexing_operators(table);
     add_linear_algebra_operators(table);
     add_loss_operators(table);
+    add_matmul_nbits_operators(table);
     add_matmul_operators(table);
     add_ml_operators(table);
     add_movement_operators(table);

@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "ir/operator.hpp"
+#include "ops/contrib/matmul_nbits.hpp"
+#include "ops/contrib/operators.hpp"
 #include "ops/conv.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/matmul.hpp"
@@ -38,12 +40,14 @@ void add_linear(RewritePass& rules) {
         return build_linear(m, c != nullptr ? channel_vector(m, c, m.result().dims->back().value()) : nullptr,
                             gemm_params(m.root()).transpose_b);
       });
+  rules.add(Pattern({.kind = Pattern::Kind::Node, .op_type = "MatMulNBits", .domain = kMicrosoftDomain}),
+            is_float, [](Match& m) { return m.build(linear_nbits_spec(m.root())); });
 }
 
-/// A fused convolution or a Linear node that is being extended.
+/// A fused convolution or a Linear or LinearNBits node that is being extended.
 struct Layer {
   explicit Layer(const Match& m) : spec(spec_of(m.node("layer"))), params(epilogue_params(spec.attributes)) {
-    spec.inputs.resize(kResidualInput + 1);
+    spec.inputs.resize(std::max(spec.inputs.size(), kResidualInput + 1));
   }
 
   Edge*& weights() { return spec.inputs[1]; }
@@ -214,9 +218,9 @@ std::shared_ptr<const Pass> fuse_epilogues() {
   auto rules = std::make_shared<RewritePass>("fuse_epilogues");
   add_linear(*rules);
   add_group_norm(*rules);
-  const Pattern layer =
-      (fused_op("FusedConv") | fused_op("FusedConvTranspose") | fused_op("Linear")).named("layer");
-  rules->add(layer * constant("constant"), takes_scale, fold_scale);
+  const Pattern float_layer = fused_op("FusedConv") | fused_op("FusedConvTranspose") | fused_op("Linear");
+  const Pattern layer = (float_layer | fused_op("LinearNBits")).named("layer");
+  rules->add(float_layer.named("layer") * constant("constant"), takes_scale, fold_scale);
   rules->add(layer + constant("constant"), takes_constant, fold_bias);
   rules->add(layer + any("residual"), takes_residual, fold_residual);
   rules->add(

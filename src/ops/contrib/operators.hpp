@@ -15,5 +15,7 @@ void add_contrib_layers(OperatorTable& table);
 void add_contrib_quantized_operators(OperatorTable& table);
 /// What language models are exported with.
 void add_contrib_decoder_operators(OperatorTable& table);
+/// Products with weights of 2 to 8 bits.
+void add_matmul_nbits_operators(OperatorTable& table);
 
 }  // namespace ferrule::detail

@@ -1,6 +1,7 @@
 #include "providers/cpu/kernels.hpp"
 
 #include "providers/cpu/fusions.hpp"
+#include "providers/cpu/matmul_nbits.hpp"
 #include "providers/cpu/transformer.hpp"
 #include "runtime/control_flow.hpp"
 
@@ -21,6 +22,7 @@ KernelRegistry make_kernel_registry(const Microkernels& simd, Precision precisio
   add_indexing_kernels(registry);
   add_linear_algebra_kernels(registry, simd);
   add_matmul_kernels(registry, simd, precision);
+  add_matmul_nbits_kernels(registry, simd);
   add_ml_kernels(registry, simd);
   add_movement_kernels(registry, simd);
   add_normalization_kernels(registry, simd);

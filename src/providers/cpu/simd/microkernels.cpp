@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "providers/cpu/simd/microkernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "providers/cpu/simd/vector-inl.hpp"
+#include "providers/cpu/simd/nbits-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::detail::cpu::HWY_NAMESPACE {
@@ -20,6 +20,7 @@ Microkernels make_table() {
   add_depthwise(table);
   add_elementwise(table);
   add_gemm(table);
+  add_nbits(table);
   add_normalization(table);
   add_transpose(table);
   add_winograd(table);
