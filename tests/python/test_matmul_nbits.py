@@ -79,7 +79,7 @@ def run(data, inputs, **options):
 
 
 def kernels(session):
-    return [step.kernel or step.op_type for step in computing_steps(session)]
+    return [step.kernel for step in computing_steps(session)]
 
 
 def error(actual, exact):
@@ -100,8 +100,8 @@ def test_float_products(depth, block, bits, zero_points):
     layer = Layer(depth, 70, bits, block, zero_points, bias=depth > 100)
     inputs = [{"a": random(rows, depth)} for rows in ROWS]
     data = layer.model(inputs[0])
-    # ONNX Runtime has neither of these.
-    if block <= 256 and (bits, zero_points) != (8, "float"):
+    # ONNX Runtime refuses these.
+    if (bits, block) != (2, 512) and (bits, zero_points) != (8, "float"):
         check(data, inputs[3])
     for isa in ISAS:
         alone, shared = (ferrule.Session(data, intra_threads=n, cpu={"max_isa": isa}) for n in (1, 3))
@@ -111,23 +111,21 @@ def test_float_products(depth, block, bits, zero_points):
             assert shared.run(x)["y"].tobytes() == y.tobytes()
 
 
-@pytest.mark.parametrize("zero_points", [None, "packed"])
-@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize(
+    ("bits", "zero_points"),
+    [(2, None), (2, "packed"), (4, None), (4, "packed"), (4, "float"), (8, None), (8, "packed")],
+)
 @pytest.mark.parametrize(("depth", "block"), [(96, 16), (600, 32), (77, 64), (400, 128), (528, 256)])
-def test_int8_products_are_as_accurate_as_orts(depth, block, bits, zero_points):
+def test_level_4_is_as_accurate_as_orts(depth, block, bits, zero_points):
     layer = Layer(depth, 150, bits, block, zero_points, bias=depth > 100, level=4)
     x = {"a": activations(ROWS[-1], depth)}
     data, exact = layer.model(x), layer.exact(x["a"])
-    # ONNX Runtime need not round on every processor, so the definition of the level is the other bound.
-    padded = np.pad(x["a"], [(0, 0), (0, -depth % block)]).reshape(ROWS[-1], -1, block)
-    steps = np.abs(padded).max(axis=-1, keepdims=True) / 127
-    rounded = (np.rint(padded / steps) * steps).reshape(ROWS[-1], -1)[:, :depth]
-    orts, defined = error(run_ort(data, x)[0], exact), error(layer.exact(rounded), exact)
+    # Where ONNX Runtime does not round to bytes, both have only the noise of float32.
+    bound = max(1.1 * error(run_ort(data, x)[0], exact), 1e-6)
     for isa in ISAS:
         alone, shared = (ferrule.Session(data, intra_threads=n, cpu={"max_isa": isa}) for n in (1, 3))
         y = alone.run(x)["y"]
-        assert error(y, exact) <= 1.01 * defined
-        assert error(y, exact) <= 1.1 * orts or orts < 1e-5
+        assert error(y, exact) <= bound
         for rows in ROWS:
             part = shared.run({"a": x["a"][:rows]})["y"]
             assert part.tobytes() == alone.run({"a": x["a"][:rows]})["y"].tobytes()
@@ -135,7 +133,7 @@ def test_int8_products_are_as_accurate_as_orts(depth, block, bits, zero_points):
 
 
 @pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("zero_points", [None, "packed", "float"])
+@pytest.mark.parametrize("zero_points", [None, "packed"])
 @pytest.mark.parametrize("bits", [2, 4, 8])
 def test_int8_products_lose_only_the_rounding_of_their_input(bits, zero_points, isa):
     layer = Layer(200, 70, bits, 64, zero_points, level=4)
@@ -176,7 +174,7 @@ def test_16_bit_floats(rows, zero_points, dtype):
     for isa in ISAS:
         for optimize in (False, True):
             assert_close(run(data, x, optimize=optimize, cpu={"max_isa": isa}), exact.astype(dtype))
-    assert kernels(ferrule.Session(data)) == ["Cast", "gemm.q4.f32+bias", "Cast"]
+    assert kernels(ferrule.Session(data)) == ["cast", "gemm.q4.f32+bias", "cast"]
     if dtype is np.float16:
         assert error(run(data, x), exact) <= 1.1 * error(run_ort(data, x)[0], exact)
 

@@ -14,13 +14,20 @@ using Format = BlockValues::Format;
 
 enum class Method : std::uint8_t { Bytes, Floats, Dequantized };
 
+/// In the other cases ONNX Runtime stays in float32 at any accuracy level, and we would be less accurate.
+bool should_round(const Node& node, const MatMulNBitsParams& params) {
+  const Edge* zero_points = node.input(params.zero_points);
+  return params.allows_bytes && (zero_points == nullptr || zero_points->type.dtype == DataType::UInt8) &&
+         (params.bits > 2 || (params.block_size >= 32 && params.block_size <= 128));
+}
+
 class MatMulNBitsKernel final : public Kernel {
  public:
   MatMulNBitsKernel(KernelSetup& setup, const Microkernels& simd)
       : simd_(simd),
         params_(matmul_nbits_params(setup.node())),
         layout_{params_.depth, params_.columns, params_.bits, params_.block_size},
-        uses_bytes_(params_.allows_bytes && simd.nbits->multiply_bytes != nullptr),
+        uses_bytes_(should_round(setup.node(), params_) && simd.nbits->multiply_bytes != nullptr),
         suffix_(params_.has_epilogue                          ? epilogue_suffix(setup.node())
                 : setup.node().input(params_.bias) != nullptr ? "+bias"
                                                               : "") {

@@ -54,9 +54,14 @@ HWY_INLINE void add_quad_products(IntVector& sum, IntVector left, IntVector righ
 inline bool has_quad_products() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
 
 HWY_INLINE void add_quad_products(IntVector& sum, IntVector left, IntVector right) {
+#ifdef __ARM_FEATURE_DOTPROD
+  sum.raw = vdotq_s32(sum.raw, vreinterpretq_s8_s32(left.raw), vreinterpretq_s8_s32(right.raw));
+#else
+  // The directive holds for the rest of the file, so it would take instructions away from a later baseline.
   asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
       : "+w"(sum.raw)
       : "w"(left.raw), "w"(right.raw));
+#endif
 }
 #endif
 

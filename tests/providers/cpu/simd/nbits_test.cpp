@@ -105,7 +105,8 @@ class NBits : public MicrokernelTest {
       simd().nbits->multiply_floats(product);
       expect_result("floats");
     }
-    if (simd().nbits->multiply_bytes == nullptr) return;
+    if (!simd().isa.starts_with("avx") && simd().nbits->multiply_bytes == nullptr) return;
+    ASSERT_NE(simd().nbits->multiply_bytes, nullptr);
     multiply_as_bytes(product);
     expect_result("bytes");
   }
