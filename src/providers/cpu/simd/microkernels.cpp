@@ -17,6 +17,7 @@ Microkernels make_table() {
               : HWY_ARCH_ARM_A64       ? "neon"
                                        : "portable";
   table.lanes = kLanes;
+  add_attention(table);
   add_depthwise(table);
   add_elementwise(table);
   add_gemm(table);

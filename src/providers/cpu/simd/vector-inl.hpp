@@ -29,6 +29,7 @@ inline constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(kTag));
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // Each file's entries in the table.
+void add_attention(Microkernels& table);
 void add_depthwise(Microkernels& table);
 void add_elementwise(Microkernels& table);
 void add_gemm(Microkernels& table);
