@@ -10,6 +10,14 @@
 
 namespace ferrule::detail {
 
+inline const Dims& dims_of_rank(const ShapeContext& context, std::string_view name, std::size_t index,
+                                std::size_t rank) {
+  const Dims& dims = context.dims(index);
+  context.require(dims.size() == rank, "'{}' must have {} dimensions, but has the shape {}", name, rank,
+                  dims);
+  return dims;
+}
+
 /// The input may be omitted.
 inline void require_shape(const ShapeContext& context, std::string_view name, std::size_t index,
                           const Dims& wanted) {

@@ -11,14 +11,6 @@
 namespace ferrule::detail {
 namespace {
 
-const Dims& dims_of_rank(const ShapeContext& context, std::string_view name, std::size_t index,
-                         std::size_t rank) {
-  const Dims& dims = context.dims(index);
-  context.require(dims.size() == rank, "'{}' must have {} dimensions, but has the shape {}", name, rank,
-                  dims);
-  return dims;
-}
-
 void rotary_rule(ShapeContext& context) {
   context.require_same_dtype(0, 3);
   require_type(context, "position_ids", 3, DataType::Int64);

@@ -14,14 +14,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-bool any_overlap(std::span<const Value* const> inputs, std::span<const Value* const> buffers) {
-  return std::ranges::any_of(buffers, [&](const Value* buffer) {
-    return buffer != nullptr && std::ranges::any_of(inputs, [&](const Value* input) {
-             return input != nullptr && (!input->is_tensor() || overlap(input->tensor(), buffer->tensor()));
-           });
-  });
-}
-
 bool wait_quietly(Device& device) {
   try {
     device.synchronize();
@@ -49,7 +41,9 @@ Executor::Executor(const Program& program, const ExecutorOptions& options)
       frame_(program, options.threads, std::bind_front(&Executor::run_subgraph, this)),
       workspace_(program, frame_, graph_.get()),
       reshaper_(program, frame_, workspace_),
-      boundary_(program, frame_) {
+      boundary_(program, frame_),
+      direct_writes_(program),
+      is_staged_(program.outputs.size()) {
   if (options.on_replay_failure) replayer_.emplace(program, options.on_replay_failure);
   if (graph_)
     dispatcher_ = std::make_unique<Dispatcher>(program, *graph_, options.inter_threads, options.threads);
@@ -105,31 +99,29 @@ void Executor::run_into(std::span<const Value* const> inputs, std::span<const Va
     boundary_.await_caller(inputs);
     boundary_.await_caller(buffers);
   }
-  const bool is_direct = program_.is_static() && !any_overlap(inputs, buffers);
-  bool needs_copies = !is_direct;
+  const bool checks_first = direct_writes_.are_possible();
+  std::fill(is_staged_.begin(), is_staged_.end(), true);
   execute(inputs, options, [&](const Segment& segment) {
-    if (is_direct) check_all();
+    if (checks_first && !segment.outputs.empty()) check_all();
     for (const SlotId slot : segment.outputs) {
-      const Value* buffer = buffers[program_.slots[slot].index];
+      const std::size_t index = program_.slots[slot].index;
+      const Value* buffer = buffers[index];
       if (buffer == nullptr) {
         boundary_.stage_output(slot, program_.slots[slot].caller_memory);
       } else if (const MemoryId memory = boundary_.memory_of(buffer->tensor().device());
-                 is_direct && boundary_.can_bind(slot, memory)) {
+                 checks_first && boundary_.can_bind(slot, memory) &&
+                 direct_writes_.is_safe(index, buffer->tensor(), inputs)) {
         boundary_.bind_output(slot, buffer->tensor());
+        is_staged_[index] = false;
       } else {
         boundary_.stage_output(slot, memory);
-        needs_copies = true;
       }
     }
   });
-  if (!needs_copies) return;
-  if (!is_direct) check_all();
+  if (!checks_first) check_all();
   for (std::size_t i = 0; i < buffers.size(); ++i) {
-    if (buffers[i] == nullptr) continue;
-    const SlotId slot = program_.outputs[i];
-    const Tensor& buffer = buffers[i]->tensor();
-    if (!is_direct || !boundary_.can_bind(slot, boundary_.memory_of(buffer.device())))
-      boundary_.copy_output(slot, buffer);
+    if (buffers[i] != nullptr && is_staged_[i])
+      boundary_.copy_output(program_.outputs[i], buffers[i]->tensor());
   }
   boundary_.release();
 }

@@ -7,6 +7,7 @@
 
 #include "base/function_ref.hpp"
 #include "runtime/boundary.hpp"
+#include "runtime/direct_writes.hpp"
 #include "runtime/replay.hpp"
 #include "runtime/reshaper.hpp"
 
@@ -73,6 +74,9 @@ class Executor {
   Workspace workspace_;
   Reshaper reshaper_;
   Boundary boundary_;
+  DirectWrites direct_writes_;
+  /// For each output of `run_into`, whether it has yet to be copied to its buffer.
+  std::vector<bool> is_staged_;
   std::optional<Replayer> replayer_;
   std::unique_ptr<Dispatcher> dispatcher_;
   /// By step and subgraph; each is made when it first runs.

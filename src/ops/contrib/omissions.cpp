@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/fail.hpp"
+#include "ops/contrib/group_query_attention.hpp"
 #include "ops/contrib/layers.hpp"
 #include "ops/contrib/operators.hpp"
 
@@ -28,11 +29,26 @@ bool has_four_axes(const Node& node) {
 bool rotates(const Node& node) { return node.attributes.get_flag("do_rotary"); }
 bool shares_buffer(const Node& node) { return node.attributes.get_flag("past_present_share_buffer"); }
 
+bool quantizes(const Node& node, std::string_view attribute) {
+  return node.attributes.get_string(attribute, "NONE") != "NONE";
+}
+
 constexpr auto kOmissions = std::to_array<Omission>({
     {"Attention", "'do_rotary'", rotates},
     {"Attention", "'past_present_share_buffer'", shares_buffer},
     {"Attention", "'past_sequence_length'", has_input<6>},
     {"Attention", "a 'mask_index' of 4 dimensions", has_four_axes<3>},
+    {"GroupQueryAttention", "'k_scale'", has_input<GroupQueryParams::kKeyScale>},
+    {"GroupQueryAttention", "'v_scale'", has_input<GroupQueryParams::kValueScale>},
+    {"GroupQueryAttention", "'k_quant_type'", [](const Node& n) { return quantizes(n, "k_quant_type"); }},
+    {"GroupQueryAttention", "'v_quant_type'", [](const Node& n) { return quantizes(n, "v_quant_type"); }},
+    {"GroupQueryAttention", "'q_norm_weight'", has_input<GroupQueryParams::kQueryNorm>},
+    {"GroupQueryAttention", "'k_norm_weight'", has_input<GroupQueryParams::kKeyNorm>},
+    {"GroupQueryAttention", "'sliding_window_cache'",
+     [](const Node& n) { return n.attributes.get_flag("sliding_window_cache"); }},
+    {"GroupQueryAttention", "'qk_output'", [](const Node& n) { return n.attributes.get_flag("qk_output"); }},
+    {"GroupQueryAttention", "'output_qk'",
+     [](const Node& n) { return n.output(GroupQueryParams::kScores) != nullptr; }},
     {"MultiHeadAttention", "'cache_indirection'", has_input<9>},
     {"MultiHeadAttention", "'past_sequence_length'", has_input<8>},
     {"MultiHeadAttention", "'past_key' and a 'key' of 4 dimensions",

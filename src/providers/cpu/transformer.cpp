@@ -5,6 +5,8 @@
 
 #include "ops/transformer.hpp"
 #include "providers/cpu/element_copy.hpp"
+#include "providers/cpu/rotation.hpp"
+#include "runtime/updating_kernel.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -13,33 +15,21 @@ void prepare_rotary(KernelContext& context) {
   context.set_plan(rotary_params(context.node(), to_dims(context.input(0).shape())));
 }
 
-template <bool Interleaved>
-void rotate(const float* __restrict x, const float* cos, const float* sin, float* __restrict y,
-            int64_t pairs) {
-  for (int64_t i = 0; i < pairs; ++i) {
-    const int64_t real = Interleaved ? 2 * i : i;
-    const int64_t imaginary = real + (Interleaved ? 1 : pairs);
-    const float c = cos[i];
-    const float s = sin[i];
-    y[real] = c * x[real] - s * x[imaginary];
-    y[imaginary] = s * x[real] + c * x[imaginary];
-  }
-}
-
 void run_rotary(const KernelContext& context) {
   const auto& params = context.plan<RotaryParams>();
   const int64_t heads = params.heads.value();
   const int64_t tokens = params.tokens.value();
   const int64_t size = params.head_size.value();
-  const int64_t pairs = params.rotated.value() / 2;
-  const auto rotate_head = params.is_interleaved ? rotate<true> : rotate<false>;
   const bool is_packed = context.input(0).shape().rank() == 3;
   const auto* x = context.input(0).data<float>();
-  const auto* cos = context.input(1).data<float>();
-  const auto* sin = context.input(2).data<float>();
   const auto* positions = context.optional_data<int64_t>(3);
   auto* y = context.output().data<float>();
-  const int64_t cached = context.input(1).shape().element_count(0, positions != nullptr ? 1 : 2);
+  const Rotation rotation{
+      .cos = context.input(1).data<float>(),
+      .sin = context.input(2).data<float>(),
+      .positions = context.input(1).shape().element_count(0, positions != nullptr ? 1 : 2),
+      .pairs = params.rotated.value() / 2,
+      .is_interleaved = params.is_interleaved};
   const bool batch_shares_positions = context.input(positions != nullptr ? 3 : 1).shape()[0] == 1;
 
   // A line is the heads of one token, or the tokens of one head: whichever lie together.
@@ -51,12 +41,7 @@ void run_rotary(const KernelContext& context) {
           int64_t token =
               (batch_shares_positions ? 0 : line / lines * tokens) + (is_packed ? line % lines : 0);
           for (int64_t at = line * length * size; at < (line + 1) * length * size; at += size) {
-            const int64_t position = positions != nullptr ? positions[token] : token;
-            if (position < 0 || position >= cached)
-              fail(ErrorCode::InvalidArgument, "position {} is out of range for a cache of {}", position,
-                   cached);
-            rotate_head(x + at, cos + position * pairs, sin + position * pairs, y + at, pairs);
-            std::copy(x + at + 2 * pairs, x + at + size, y + at + 2 * pairs);
+            rotation.apply(positions != nullptr ? positions[token] : token, x + at, y + at, size);
             token += is_packed ? 0 : 1;
           }
         }
@@ -83,7 +68,7 @@ void run_tensor_scatter(const KernelContext& context) {
   const int64_t width = shape.element_count(params.axis + 1, shape.rank());
   const int64_t sequences = shape.element_count(1, params.axis);
   const auto* indices = context.optional_data<int64_t>(2);
-  copy_all(context.input(0), cache, context.threads());
+  if (context.input(0).bytes() != cache.bytes()) copy_all(context.input(0), cache, context.threads());
   if (length == 0) return;
   dispatch_movable(cache.dtype(), [&]<typename T>(const T& /*type*/) {
     context.threads().for_ranges(shape[0] * sequences, length * width, [&](int64_t begin, int64_t end) {
@@ -99,6 +84,12 @@ void run_tensor_scatter(const KernelContext& context) {
     });
   });
 }
+
+class TensorScatterKernel final : public UpdatingKernel {
+ public:
+  std::optional<std::size_t> updated_input(std::size_t /*output*/) const override { return 0; }
+  void run(const KernelContext& context) const override { run_tensor_scatter(context); }
+};
 
 /// One channel's samples: `history` earlier ones, which are zeros if `past` is null, and `length` new ones.
 struct Signal {
@@ -164,11 +155,14 @@ class CausalConvKernel final : public Kernel {
 }  // namespace
 
 void add_transformer_kernels(KernelRegistry& registry, const Microkernels& simd) {
+  add_group_query_kernel(registry, simd);
   add_grouped_matmul_kernels(registry, simd);
   add_linear_attention_kernels(registry);
   registry.add("RotaryEmbedding", 23, plain_kernel(run_rotary, prepare_rotary),
                input_types({DataType::Float32}));
-  registry.add("TensorScatter", 24, plain_kernel(run_tensor_scatter), check_movable);
+  registry.add(
+      "TensorScatter", 24, [](KernelSetup& /*setup*/) { return std::make_unique<TensorScatterKernel>(); },
+      check_movable);
   registry.add(
       "CausalConvWithState", 27,
       [&simd](KernelSetup& setup) { return std::make_unique<CausalConvKernel>(setup.node(), simd); },
