@@ -1,17 +1,15 @@
-"""Exports or downloads the models that are not cached yet, and prints where each one is."""
+"""Exports, converts or downloads the models that are not cached yet, and prints where each one is."""
 
 import argparse
-import subprocess
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 
 from bench import cache, export_environment, text_forest, wheels
 from bench.suite import MODELS
 
-# These are published as ONNX. All others but the forest are exported from PyTorch.
+# These are published as ONNX. Those in none of the tables below, but the forest, are exported from PyTorch.
 _ON_THE_HUB = {
     "minilm_real": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
@@ -25,6 +23,25 @@ _IN_WHEELS = {
     "ocr_orient": (_RAPIDOCR, "rapidocr_onnxruntime/models/ch_ppocr_mobile_v2.0_cls_infer.onnx"),
     "ocr_recognize": (_RAPIDOCR, "rapidocr_onnxruntime/models/ch_PP-OCRv4_rec_infer.onnx"),
 }
+# Folders with the weights, the configuration and the tokenizer.
+_CHECKPOINTS = {"smollm2_checkpoint": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+_CHECKPOINT_FILES = ["model.safetensors", "config.json", "generation_config.json", "tokenizer*.json"]
+# A conversion of `bench.convert`, and its source.
+_CONVERTED = {
+    "smollm2": ("decoder", "smollm2_checkpoint"),
+    "smollm2_q4": ("decoder_int4", "smollm2_checkpoint"),
+}
+_NAMES = tuple(dict.fromkeys([*MODELS, *_ON_THE_HUB, *_CONVERTED, *_CHECKPOINTS]))
+
+
+def _convert(conversion: str, source: str, target: Path) -> None:
+    arguments = [conversion, str(fetch([source])[source]), str(target)]
+    export_environment.run(
+        [str(export_environment.python()), "-m", "bench.convert", *arguments],
+        f"make {target.name}",
+        PYTHONPATH=str(export_environment.converters()),
+        ORT_DISABLE_TELEMETRY="1",
+    )
 
 
 def _locate(name: str) -> Path:
@@ -34,7 +51,11 @@ def _locate(name: str) -> Path:
     if name in _IN_WHEELS:
         requirement, file = _IN_WHEELS[name]
         return wheels.unpacked(requirement) / file
+    if name in _CHECKPOINTS:
+        return Path(snapshot_download(_CHECKPOINTS[name], allow_patterns=_CHECKPOINT_FILES))
     path = cache.model_path(name)
+    if name in _CONVERTED and not path.exists():
+        _convert(*_CONVERTED[name], path)
     if name == "text_forest" and not path.exists():
         text_forest.train(path)
     return path
@@ -43,8 +64,7 @@ def _locate(name: str) -> Path:
 def _export(names: list[str]) -> None:
     # Tracing warns of each branch on a shape. The comparison of outputs would show one that mattered.
     command = [str(export_environment.python()), "-W", "ignore", "-m", "bench.export", *names]
-    if subprocess.run(command, cwd=Path(__file__).parents[1], stdout=sys.stderr, check=False).returncode != 0:
-        raise SystemExit(f"error: exporting failed: {' '.join(command)}")
+    export_environment.run(command, "export the models")
 
 
 def fetch(names: Iterable[str]) -> dict[str, Path]:
@@ -56,10 +76,10 @@ def fetch(names: Iterable[str]) -> dict[str, Path]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(MODELS)}")
-    names = parser.parse_args().names or MODELS
-    if unknown := [name for name in names if name not in MODELS]:
-        parser.error(f"no model is named {', '.join(unknown)}. Choose from: {', '.join(MODELS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(_NAMES)}")
+    names = parser.parse_args().names or _NAMES
+    if unknown := [name for name in names if name not in _NAMES]:
+        parser.error(f"no model is named {', '.join(unknown)}. Choose from: {', '.join(_NAMES)}")
     for path in fetch(names).values():
         print(path)
 

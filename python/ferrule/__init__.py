@@ -6,6 +6,8 @@ outputs = session.run({"image": pixels})
 
 from ferrule._custom import CustomOperator
 from ferrule._error import Error
+from ferrule._generate import generate
+from ferrule._key_value_cache import KeyValueCache
 from ferrule._native import (
     Cancellation,
     DeviceArray,
@@ -52,6 +54,7 @@ __all__ = [
     "DeviceArray",
     "Error",
     "FallbackEvent",
+    "KeyValueCache",
     "Manual",
     "ModelInfo",
     "ModelSummary",
@@ -72,6 +75,7 @@ __all__ = [
     "compile",
     "copy_into",
     "decide_placement",
+    "generate",
     "inspect",
     "is_gpu_capable",
     "operators",
