@@ -221,7 +221,9 @@ std::shared_ptr<const Pass> fuse_epilogues() {
   add_linear(*rules);
   add_group_norm(*rules);
   const Pattern float_layer = fused_op("FusedConv") | fused_op("FusedConvTranspose") | fused_op("Linear");
-  const Pattern layer = (float_layer | fused_op("LinearNBits") | fused_op("IntegerConv") | fused_op("IntegerLinear")).named("layer");
+  const Pattern layer =
+      (float_layer | fused_op("LinearNBits") | fused_op("IntegerConv") | fused_op("IntegerLinear"))
+          .named("layer");
   rules->add(float_layer.named("layer") * constant("constant"), takes_scale, fold_scale);
   rules->add(layer + constant("constant"), takes_constant, fold_bias);
   rules->add(layer + any("residual"), takes_residual, fold_residual);
