@@ -9,12 +9,13 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bench import costs, machine, models, runtimes, suite
+from bench import costs, decoding, machine, models, runtimes, suite
 from bench.isolation import in_new_process
 from bench.measure import measure
 from bench.report import Report, as_json, as_text
 
-COSTS = "costs"
+COSTS, DECODING = "costs", "decoding"
+TABLES = [*suite.TABLES, DECODING, COSTS]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -23,9 +24,9 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--models",
         nargs="+",
-        default=[*suite.TABLES, COSTS],
+        default=TABLES,
         metavar="NAME",
-        help=f"models, single rows, or tables: {', '.join(suite.TABLES)}, {COSTS} (default: all tables)",
+        help=f"models, single rows, or tables: {', '.join(TABLES)} (default: all tables)",
     )
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="thread counts (default: 1 2)")
     add("--seconds", type=float, default=1.5, help="time for each runtime in each row (default: %(default)s)")
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
         parser.error(f"--json takes a file in a folder that exists, and {args.json} is none")
     try:
-        args.rows = suite.select([name for name in args.models if name != COSTS])
+        args.rows = suite.select([name for name in args.models if name not in (COSTS, DECODING)])
     except ValueError as error:
         parser.error(str(error))
     return args
@@ -63,6 +64,9 @@ def main() -> int:
         settings = {"openvino": args.openvino, "seconds": args.seconds, "rounds": args.rounds}
         job = partial(measure, row, paths[row.model], threads, **settings)
         report.results.append(job() if row.max_isa == "best" else in_new_process(job))
+    for threads in args.threads if DECODING in args.models else ():
+        print(f"Decoding, {threads}-thread", file=sys.stderr)
+        report.results += decoding.measure(threads, args.seconds, args.rounds)
     if COSTS in args.models:
         print("Other costs", file=sys.stderr)
         report.costs = costs.measure(args.rounds)

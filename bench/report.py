@@ -16,7 +16,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)
     # Why the row was not timed.
     failure: str | None = None
-    # Why OpenVINO was left out of the row.
+    # Why a peer was left out of the row.
     remark: str | None = None
     table: str = ""
 
@@ -75,7 +75,7 @@ def _table(report: Report) -> list[str]:
     columns = [
         "Model",
         "Threads",
-        "GFLOP",
+        *(["GFLOP"] if any(result.flops for result in report.results) else []),
         "Ferrule",
         *report.peers,
         *(f"vs {peer}" for peer in report.peers),
