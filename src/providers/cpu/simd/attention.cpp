@@ -13,26 +13,43 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-// Dot products that run side by side.
-constexpr int64_t kDots = std::min<int64_t>(kLanes, 4);
-// A tile of weighted sums, with its weights and one vector of values, fills sixteen registers.
-constexpr int64_t kSumRows = 3;
-constexpr int64_t kSumVectors = 4;
+// A tile of twelve sums, with one operand for each row and one vector of keys or values, fills sixteen
+// registers.
+constexpr int64_t kMaxRows = 3;
+constexpr int64_t kTileKeys = std::min<int64_t>(kLanes, 4);
+constexpr int64_t kTileVectors = 4;
 // The values of this many keys stay in the first-level cache while the tiles pass over them.
-constexpr int64_t kValueRun = 16;
-
+constexpr int64_t kValueRun = 32;
 // How many keys or values ahead to prefetch. That is to the second-level cache, which has more requests in
 // flight than the first.
 constexpr int64_t kAhead = 32;
 
-/// One of the rows in the order of their use: the keys, the values, and then the keys of the next block,
-/// which need not be readable.
-HWY_INLINE void prefetch_row(const InPlaceAttention& a, int64_t index) {
-  constexpr int64_t kLine = 16;
-  const bool is_value = index >= a.keys && index < 2 * a.keys;
+struct Rows {
+  const float* first;
+  int64_t stride;
+  int64_t length;
+
+  HWY_INLINE void prefetch(int64_t row) const {
+    constexpr int64_t kLine = 16;
+    for (int64_t i = 0; i < length; i += kLine) __builtin_prefetch(first + row * stride + i, 0, 2);
+  }
+};
+
+/// The rows from `index` on, in the order of their use: the keys, the values, and then the keys of the next
+/// block. They need not be readable.
+HWY_INLINE Rows rows_from(const InPlaceAttention& a, int64_t index) {
   const int64_t place = index < a.keys ? index : index - a.keys;
-  const float* row = is_value ? a.v + place * a.v_stride : a.k + place * a.k_stride;
-  for (int64_t i = 0; i < (is_value ? a.width : a.depth); i += kLine) __builtin_prefetch(row + i, 0, 2);
+  if (index >= a.keys && place < a.keys) return {a.v + place * a.v_stride, a.v_stride, a.width};
+  return {a.k + place * a.k_stride, a.k_stride, a.depth};
+}
+
+/// Calls `body(count, row)` for tiles of rows, with their count as a constant.
+template <typename Body>
+HWY_INLINE void for_each_tile(int64_t rows, const Body& body) {
+  int64_t row = 0;
+  for (; row + kMaxRows <= rows; row += kMaxRows) body(std::integral_constant<int64_t, kMaxRows>{}, row);
+  if (rows - row == 2) body(std::integral_constant<int64_t, 2>{}, row);
+  if (rows - row == 1) body(std::integral_constant<int64_t, 1>{}, row);
 }
 
 /// The sums of neighbouring lanes: those of `low`, and then those of `high`.
@@ -44,88 +61,101 @@ HWY_INLINE Vector add_neighbours(Vector low, Vector high) {
 #endif
 }
 
-/// The products of `q` with `kKeys` keys, each spread over `kLanes / kKeys` neighbouring lanes. The last key
-/// stands in for those past the end.
-template <int64_t kKeys>
-HWY_INLINE Vector dot_products(const InPlaceAttention& a, const float* q, int64_t first) {
-  if constexpr (kKeys > kDots) {
-    const Vector low = dot_products<kKeys / 2>(a, q, first);
-    return add_neighbours(low, dot_products<kKeys / 2>(a, q, first + kKeys / 2));
+/// Adds up lanes until the vectors have become one, in which each has its share of the lanes, in order.
+template <std::size_t kFirst, std::size_t kCount, typename Vectors>
+HWY_INLINE Vector folded(const Vectors& vectors) {
+  if constexpr (kCount == 1) {
+    return vectors[kFirst];
   } else {
-    std::array<const float*, kKeys> keys;
-    std::array<Vector, kKeys> sums;
-    FERRULE_UNROLL
-    for (int64_t n = 0; n < kKeys; ++n) {
-      keys[n] = a.k + std::min(first + n, a.keys - 1) * a.k_stride;
-      sums[n] = zero();
-    }
-    for_each_vector(a.depth, [&](int64_t i, auto access) HWY_ATTR {
-      const Vector query = access.load(q + i);
-      FERRULE_UNROLL
-      for (int64_t n = 0; n < kKeys; ++n) sums[n] = hn::MulAdd(query, access.load(keys[n] + i), sums[n]);
-    });
-    FERRULE_UNROLL
-    for (int64_t count = kKeys / 2; count > 0; count /= 2) {
-      FERRULE_UNROLL
-      for (int64_t n = 0; n < count; ++n) sums[n] = add_neighbours(sums[2 * n], sums[2 * n + 1]);
-    }
-    return sums[0];
+    return add_neighbours(folded<kFirst, kCount / 2>(vectors),
+                          folded<kFirst + kCount / 2, kCount / 2>(vectors));
   }
-}
-
-/// Adds the weighted values of the keys from `first` to before `last` to one tile of the results.
-template <int64_t kRows, int64_t kVectors, typename Access>
-HWY_INLINE void add_tile(const InPlaceAttention& a, int64_t row, int64_t column, int64_t first, int64_t last,
-                         Access access) {
-  const auto result = [&](int64_t n) HWY_ATTR {
-    return a.results + (row + n / kVectors) * a.result_width + column + n % kVectors * kLanes;
-  };
-  std::array<Vector, kRows * kVectors> sums;
-  FERRULE_UNROLL
-  for (int64_t n = 0; n < kRows * kVectors; ++n) sums[n] = first == 0 ? zero() : load(result(n));
-  for (int64_t key = first; key < last; ++key) {
-    if (row == 0 && column == 0) prefetch_row(a, a.keys + key + kAhead);
-    std::array<Vector, kRows> weights;
-    FERRULE_UNROLL
-    for (int64_t r = 0; r < kRows; ++r) weights[r] = splat(a.scores[(row + r) * a.score_stride + key]);
-    FERRULE_UNROLL
-    for (int64_t v = 0; v < kVectors; ++v) {
-      const Vector value = access.load(a.v + key * a.v_stride + column + v * kLanes);
-      FERRULE_UNROLL
-      for (int64_t r = 0; r < kRows; ++r) add_product(sums[r * kVectors + v], weights[r], value);
-    }
-  }
-  FERRULE_UNROLL
-  for (int64_t n = 0; n < kRows * kVectors; ++n) store(sums[n], result(n));
 }
 
 template <int64_t kRows>
-HWY_INLINE void add_rows(const InPlaceAttention& a, int64_t row, int64_t first, int64_t last) {
+using Dots = std::array<std::array<Vector, kTileKeys>, kRows>;
+using KeyPointers = std::array<const float*, kTileKeys>;
+
+template <int64_t kRows, typename Access>
+HWY_INLINE void add_dots(Dots<kRows>& sums, const float* q, int64_t depth, const KeyPointers& keys, int64_t i,
+                         Access access) {
+  std::array<Vector, kRows> queries;
+  FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) queries[r] = access.load(q + r * depth + i);
+  FERRULE_UNROLL for (int64_t n = 0; n < kTileKeys; ++n) {
+    const Vector elements = access.load(keys[n] + i);
+    FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) add_product(sums[r][n], queries[r], elements);
+  }
+}
+
+/// One vector of scores for each of some rows. The last key stands in for those past the end.
+template <int64_t kRows>
+HWY_NOINLINE void score_tile(const InPlaceAttention& a, int64_t row, int64_t first) {
+  constexpr int64_t kParts = kLanes / kTileKeys;
+  const float* q = a.q + row * a.depth;
+  const Rows ahead = rows_from(a, first + kAhead);
+  std::array<std::array<Vector, kParts>, kRows> parts;
+  for (int64_t part = 0; part < kParts; ++part) {
+    const int64_t key = part * kTileKeys;
+    for (int64_t n = 0; row == 0 && n < kTileKeys; ++n) ahead.prefetch(key + n);
+    KeyPointers keys;
+    Dots<kRows> sums;
+    FERRULE_UNROLL for (int64_t n = 0; n < kTileKeys; ++n) {
+      keys[n] = a.k + std::min(first + key + n, a.keys - 1) * a.k_stride;
+      FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) sums[r][n] = zero();
+    }
+    // In a lambda, as `for_each_vector` needs, GCC keeps the sums in memory.
+    int64_t i = 0;
+    for (; i + kLanes <= a.depth; i += kLanes) add_dots<kRows>(sums, q, a.depth, keys, i, Whole{});
+    if (i < a.depth) add_dots<kRows>(sums, q, a.depth, keys, i, Part{a.depth - i});
+    FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) parts[r][part] = folded<0, kTileKeys>(sums[r]);
+  }
+  for (int64_t r = 0; r < kRows; ++r)
+    store(folded<0, kParts>(parts[r]), a.scores + (row + r) * a.score_stride + first);
+}
+
+/// Adds the weighted values of a run of keys to one tile of the results.
+template <int64_t kRows, int64_t kVectors, typename Access>
+HWY_NOINLINE void value_tile(const InPlaceAttention& a, int64_t row, int64_t column, int64_t first,
+                             Access access) {
+  float* results = a.results + row * a.result_width + column;
+  const int64_t result_width = a.result_width;
+  const auto result = [&](int64_t n)
+                          HWY_ATTR { return results + n / kVectors * result_width + n % kVectors * kLanes; };
+  const Rows ahead = rows_from(a, a.keys + first + kAhead);
+  const float* scores = a.scores + row * a.score_stride + first;
+  const float* values = a.v + first * a.v_stride + column;
+  std::array<Vector, kRows * kVectors> sums;
+  FERRULE_UNROLL for (int64_t n = 0; n < kRows * kVectors; ++n) sums[n] =
+      first == 0 ? zero() : load(result(n));
+  for (int64_t key = 0; key < std::min(kValueRun, a.keys - first); ++key, values += a.v_stride) {
+    if (row == 0 && column == 0) ahead.prefetch(key);
+    std::array<Vector, kRows> weights;
+    FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r) weights[r] = splat(scores[r * a.score_stride + key]);
+    FERRULE_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
+      const Vector value = access.load(values + v * kLanes);
+      FERRULE_UNROLL for (int64_t r = 0; r < kRows; ++r)
+          add_product(sums[r * kVectors + v], weights[r], value);
+    }
+  }
+  FERRULE_UNROLL for (int64_t n = 0; n < kRows * kVectors; ++n) store(sums[n], result(n));
+}
+
+template <int64_t kRows>
+HWY_INLINE void value_tiles(const InPlaceAttention& a, int64_t row, int64_t first) {
   int64_t column = 0;
-  for (; column + kSumVectors * kLanes <= a.width; column += kSumVectors * kLanes)
-    add_tile<kRows, kSumVectors>(a, row, column, first, last, Whole{});
+  for (; column + kTileVectors * kLanes <= a.width; column += kTileVectors * kLanes)
+    value_tile<kRows, kTileVectors>(a, row, column, first, Whole{});
   for_each_vector(a.width - column, [&](int64_t i, auto access) HWY_ATTR {
-    add_tile<kRows, 1>(a, row, column + i, first, last, access);
+    value_tile<kRows, 1>(a, row, column + i, first, access);
   });
 }
 
-void attend_in_place(const InPlaceAttention& arguments) {
-  const InPlaceAttention a = arguments;
-  for (int64_t key = 0; key < a.keys; key += kLanes) {
-    for (int64_t row = 0; row < a.rows; ++row) {
-      // Each row makes its share of the requests, so that they overlap with the arithmetic.
-      for (int64_t n = row; n < kLanes; n += a.rows) prefetch_row(a, key + kAhead + n);
-      store(dot_products<kLanes>(a, a.q + row * a.depth, key), a.scores + row * a.score_stride + key);
-    }
-  }
+void attend_in_place(const InPlaceAttention& a) {
+  for (int64_t key = 0; key < a.keys; key += kLanes)
+    for_each_tile(a.rows, [&](auto rows, int64_t row) HWY_ATTR { score_tile<rows()>(a, row, key); });
   a.weigh();
-  for (int64_t first = 0; first < a.keys; first += kValueRun) {
-    const int64_t last = std::min(first + kValueRun, a.keys);
-    int64_t row = 0;
-    for (; row + kSumRows <= a.rows; row += kSumRows) add_rows<kSumRows>(a, row, first, last);
-    if (a.rows - row == 2) add_rows<2>(a, row, first, last);
-    if (a.rows - row == 1) add_rows<1>(a, row, first, last);
-  }
+  for (int64_t key = 0; key < a.keys; key += kValueRun)
+    for_each_tile(a.rows, [&](auto rows, int64_t row) HWY_ATTR { value_tiles<rows()>(a, row, key); });
 }
 
 }  // namespace
