@@ -135,3 +135,12 @@ def concatenating(*, merged=False):
     body += _layers(_concatenating_attention) + "logits = MatMul(hidden, head)"
     inputs = ", int64[batch, tokens] position_ids" + (", bool[1] use_cache_branch" if merged else "")
     return _model(inputs, 16, body)
+
+
+def constant(logits, inputs="int64[b, s] input_ids,", past="float[b, 1, p, 1]", output="present.0.key"):
+    """A decoder that gives the same logits for every token."""
+    graph = f"""g ({inputs} {past} "past_key_values.0.key") => (logits, "{output}") {{
+        logits = Identity(scores)
+        "{output}" = Identity("past_key_values.0.key")
+    }}"""
+    return text_model(graph, {"scores": np.float32([[logits]])})

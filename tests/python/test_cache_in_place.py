@@ -13,8 +13,8 @@ from graphs import assert_same, check, model, random, run_ort
 SCATTER = "present = TensorScatter(past, update, at)"
 
 
-def scatter_model(nodes, outputs="present", inputs=""):
-    graph = f"g (float[1,n,4] past, float[1,2,4] update, int64[1] at {inputs}) => ({outputs}) {{ {nodes} }}"
+def scatter_model(nodes, outputs="present"):
+    graph = f"g (float[1,n,4] past, float[1,2,4] update, int64[1] at) => ({outputs}) {{ {nodes} }}"
     return model(graph, opset=24)
 
 
@@ -36,20 +36,30 @@ def by_run_into(data, inputs, buffers):
     ferrule.Session(data).run_into(inputs, buffers)
 
 
-def by_binding(data, inputs, buffers):
+def by_binding(data, inputs, buffers, left_open=()):
     session = ferrule.ort.InferenceSession(data)
     binding = session.io_binding()
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
     for name, array in buffers.items():
-        binding.bind_ortvalue_output(name, ferrule.ort.OrtValue.ortvalue_from_numpy(array))
+        if name in left_open:
+            binding.bind_output(name)
+        else:
+            binding.bind_ortvalue_output(name, ferrule.ort.OrtValue.ortvalue_from_numpy(array))
     session.run_with_iobinding(binding)
+    for (name, array), result in zip(buffers.items(), binding.get_outputs(), strict=True):
+        if name in left_open:
+            array[...] = result.numpy()
 
 
-in_both_ways = pytest.mark.parametrize("run", [by_run_into, by_binding])
+def by_binding_only_the_caches(data, inputs, buffers):
+    by_binding(data, inputs, buffers, ["logits", "y"])
 
 
-@in_both_ways
+in_each_way = pytest.mark.parametrize("run", [by_run_into, by_binding, by_binding_only_the_caches])
+
+
+@in_each_way
 @pytest.mark.parametrize("tokens", [1, 9])
 def test_group_query_attention_touches_only_the_used_part(run, tokens):
     data, used = decoders.grouped(), 20
@@ -68,11 +78,11 @@ def test_group_query_attention_touches_only_the_used_part(run, tokens):
         assert_same(buffer[:, :, : used + tokens], present)
 
 
-@in_both_ways
+@in_each_way
 @pytest.mark.parametrize("tokens", [1, 9])
 def test_the_standard_operators_touch_only_the_used_part(run, tokens):
     graph = """g (float[1,4,s,16] q, float[1,2,s,16] k, float[1,2,s,16] v, int64[1] at, int64[1] count,
-                  float[1,2,n,16] past_k, float[1,2,n,16] past_v) => (y, keys, values) {
+                  float[1,2,n,16] past_k, float[1,2,n,16] past_v) => (float[1,4,s,16] y, keys, values) {
         keys = TensorScatter(past_k, k, at)
         values = TensorScatter(past_v, v, at)
         y = Attention<is_causal = 1>(q, keys, values, "", "", "", count)
@@ -139,6 +149,18 @@ def test_other_overlaps_give_the_right_result(past, update, present):
     (expected,) = run_ort(data, inputs)
     ferrule.Session(data).run_into(inputs, {"present": memory[:, present:][:, :6]})
     assert_same(memory[:, present:][:, :6], expected, 0)
+
+
+@pytest.mark.parametrize("declared", ["float[1,n,4]", "float[1,m,4]", "float[]"])
+def test_a_binding_needs_no_true_declaration_of_its_other_outputs(declared):
+    nodes = f"{SCATTER} y = Concat<axis = 1>(present, update)"
+    cache = random(1, 6, 4)
+    inputs = {"past": cache, "update": random(1, 2, 4), "at": np.int64([2])}
+    expected = run_ort(scatter_model(nodes, "present, y"), inputs)
+    buffers = {"present": cache, "y": np.empty_like(expected[1])}
+    by_binding_only_the_caches(scatter_model(nodes, f"present, {declared} y"), inputs, buffers)
+    for actual, wanted in zip(buffers.values(), expected, strict=True):
+        assert_same(actual, wanted, 0)
 
 
 def test_caches_may_change_places():

@@ -10,6 +10,7 @@ from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw
 from tokenizers import Padding, Tokenizer
 
+import decoders
 import ferrule
 from bench.accuracy import relative_error
 from bench.runtimes import Ort
@@ -58,6 +59,19 @@ def test_classify_photo_says_how_to_get_its_model(tmp_path: Path, monkeypatch: p
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     done = run_example("classify_photo.py", EXAMPLES / "shapes" / "sample.png", status=1)
     assert "python -m bench.models resnet50_real" in done.stderr
+
+
+def test_chat_says_how_to_get_its_model(tmp_path: Path) -> None:
+    done = run_example("chat.py", "--model", tmp_path / "absent.onnx", status=1)
+    assert "python -m bench.models smollm2_q4" in done.stderr
+
+
+def test_chat_answers_each_message(tmp_path: Path) -> None:
+    file = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
+    (token,) = Tokenizer.from_file(file).compile().encode(" yes").ids
+    (tmp_path / "model.onnx").write_bytes(decoders.constant([0] * token + [100]))
+    done = run_example("chat.py", "--model", tmp_path / "model.onnx", "--max-new-tokens=2", "Hi", "Sure?")
+    assert done.stdout == " yes yes\n yes yes\n"
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -115,15 +115,6 @@ def test_it_ends_before_a_stop_token():
     assert generated("grouped", PROMPT, 0) == []
 
 
-def stand_in(logits, inputs="int64[b, s] input_ids,", past="float[b, 1, p, 1]", output="present.0.key"):
-    """A decoder that gives the same logits for every token."""
-    graph = f"""g ({inputs} {past} "past_key_values.0.key") => (logits, "{output}") {{
-        logits = Identity(scores)
-        "{output}" = Identity("past_key_values.0.key")
-    }}"""
-    return ferrule.Session(model(graph, {"scores": np.float32([[logits]])}), intra_threads=1)
-
-
 @pytest.mark.parametrize(
     ("options", "odds"),
     [
@@ -140,7 +131,9 @@ def stand_in(logits, inputs="int64[b, s] input_ids,", past="float[b, 1, p, 1]", 
 )
 def test_tokens_are_drawn_with_their_probabilities(options, odds):
     draws = 1000
-    session = stand_in(np.float32([0, np.log(4), -np.inf, np.log(2), np.log(3)]) + 100)
+    session = ferrule.Session(
+        decoders.constant(np.float32([0, np.log(4), -np.inf, np.log(2), np.log(3)]) + 100)
+    )
     counts = collections.Counter(ferrule.generate(session, [0], max_new_tokens=draws, seed=0, **options))
     for token, share in enumerate(np.divide(odds, sum(odds))):
         assert abs(counts[token] - draws * share) <= 4 * np.sqrt(draws * share * (1 - share))
@@ -189,8 +182,9 @@ def test_a_cache_belongs_to_its_session():
     ],
 )
 def test_other_models_are_refused(changes, message):
+    session = ferrule.Session(decoders.constant(**{"logits": [0, 1]} | changes))
     with pytest.raises(ferrule.Error, match=re.escape(message)):
-        list(ferrule.generate(stand_in(**{"logits": [0, 1]} | changes), [0], max_new_tokens=1))
+        list(ferrule.generate(session, [0], max_new_tokens=1))
 
 
 def test_a_model_without_a_cache_is_refused():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from ferrule._native import Cancellation, Session, copy_into
+from ferrule.ort._in_place import run_in_place
 from ferrule.ort._types import to_dtype
 from ferrule.ort._value import Array, OrtValue, as_runtime_error, at_address, device_named, moved
 
@@ -103,6 +104,9 @@ class IOBinding:
         with as_runtime_error("Error in execution: "):
             if not any(isinstance(target, str) for target in targets):
                 session.run_into(self._inputs, self._outputs, cancellation=cancellation)
+                return
+            if (updated := run_in_place(session, self._inputs, self._outputs, cancellation)) is not None:
+                self._results = updated
                 return
             # Results stay on a device if all are wanted there.
             devices = {target if isinstance(target, str) else target.device for target in targets}
