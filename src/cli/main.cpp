@@ -120,7 +120,8 @@ void add_provider_options(CLI::App& command, Call& call) {
       "For a provider that has no options below");
   add_text(command, "--cpu-max-isa", "NAME", options.cpu.max_isa,
            "best (the default), avx512, avx2, neon or portable");
-  add_text(command, "--cpu-precision", "NAME", options.cpu.precision, "Of products; f32 by default");
+  add_text(command, "--cpu-precision", "NAME", options.cpu.precision,
+           "Of products: f32 (the default) or bf16");
   command.option_defaults()->group("CUDA");
   add_setting(command, "--cuda-device-id", options.cuda.device_id, "The GPU");
   add_switch(command, "cuda-tf32", options.cuda.tf32, "Allow TF32");

@@ -50,7 +50,7 @@ void add_constructors(OrtApi& api) {
 }
 
 const ValueInfo& entry_at(const std::vector<ValueInfo>& values, std::size_t index) {
-  if (index >= values.size()) refuse("the index is {}, and the model has {} of these", index, values.size());
+  if (index >= values.size()) refuse("the index is {}, but must be below {}", index, values.size());
   return values[index];
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <concepts>
 #include <mutex>
 
 #include "base/fail.hpp"
@@ -16,13 +17,15 @@ namespace {
 using ferrule::ort::ProviderRequest;
 
 constexpr std::string_view kSuffix = "ExecutionProvider";
+constexpr std::string_view kBridge = "onnxruntime";
 
 /// Takes a request's options one by one, and refuses those that are left.
 class OptionReader {
  public:
   explicit OptionReader(const ProviderRequest& request) : provider_(request.name), left_(request.options) {}
 
-  void read(const std::string& key, std::optional<std::string>& text) {
+  template <std::constructible_from<std::string> Text>
+  void read(const std::string& key, Text& text) {
     if (auto entry = left_.extract(key); entry && !entry.mapped().empty()) text = std::move(entry.mapped());
   }
 
@@ -34,7 +37,7 @@ class OptionReader {
     if (!flag && !is_switched_off(value)) refuse_value(key, value, "1, 0, True or False");
   }
 
-  template <typename Integer>
+  template <std::integral Integer>
   void read(const std::string& key, Integer& number) {
     const auto entry = left_.extract(key);
     if (!entry) return;
@@ -63,9 +66,11 @@ class OptionReader {
   ProviderSettings left_;
 };
 
-/// ONNX Runtime passes over any option of its CPU provider.
-void read_cpu(OptionReader reader, Options& /*options*/) {
+/// ONNX Runtime passes over any option of its CPU provider. These two are Ferrule's own.
+void read_cpu(OptionReader reader, Options& options) {
   constexpr std::string_view kKnobs[] = {"*"};
+  reader.read("max_isa", options.cpu.max_isa);
+  reader.read("precision", options.cpu.precision);
   reader.finish(kKnobs);
 }
 
@@ -194,6 +199,9 @@ std::optional<Match> find_provider(const ProviderRequest& request, const Provide
     if (entry.plugin && (names(request.name, entry.name) || names(request.name, entry.plugin->provider)))
       return Match{{entry.plugin->provider, request.options}, entry.name};
   }
+  // The bridge to ONNX Runtime's own kernels has no name there.
+  if (names(request.name, kBridge))
+    return Match{{std::string(kBridge), request.options}, std::string(kBridge)};
   for (const KnownProvider& known : kKnownProviders) {
     if (names(request.name, known.theirs))
       return Match{{full_name(known), request.options}, std::string(known.ours), known.read_options};

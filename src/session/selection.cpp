@@ -57,7 +57,8 @@ std::shared_ptr<const Provider> start_builtin(const BuiltinProvider& builtin, co
                                               const Options& options) {
   if (builtin.has_typed_options && !settings_of(builtin.name, options).empty()) {
     fail(ErrorCode::InvalidArgument,
-         "it takes no provider_options. Set the fields of the option '{}' instead.", builtin.name);
+         "it takes no provider_options. Set the fields of the option '{0}' instead, or the flags --{0}-*.",
+         builtin.name);
   }
   if (builtin.module.empty()) return cpu::make_provider(options.cpu);
   if (builtin.name == "cuda") require_nvidia_gpu(builtin.module);

@@ -58,6 +58,18 @@ def test_the_largest_products_do_not_saturate_and_sums_wrap(depth, total):
     assert check_everywhere(data, inputs, [np.full((2, 3), total, np.int32)]) == ["gemm.int8"]
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("left", [np.uint8, np.int8])
+def test_a_few_large_neighbours_among_small_weights_are_exact(left, groups):
+    w = draw(np.int8, 150, 203, 3) // 2
+    for index, pair in enumerate([(127, 127), (-128, -128), (64, 65), (-128, -1), (64, 64), (127, -128)]):
+        for column in (index, 70 + index, 149 - index):
+            w[column, 7 * index : 7 * index + 2, index % 3] = pair
+    inputs = {"x": draw(left, 1, 203 * groups, 60) | left(0x70)}
+    data = graph(f"y = ConvInteger<group={groups}>(x, w)", inputs, {"w": w})
+    assert "conv.int8" in check_everywhere(data, inputs, as_written(data, inputs))
+
+
 MORE_CONVOLUTIONS = [
     ("", (1, 5, 9, 70), (5, 1, 1, 65), "group=5"),
     ("", (2, 19, 12, 5), (19, 1, 3, 2), "group=19, dilations=[4,1], pads=[6,1,3,0]"),

@@ -78,7 +78,59 @@ def test_the_launcher_runs_a_program_as_python_would(tmp_path, start, folder):
     assert (result.returncode, result.stdout) == (7, "__main__ ferrule.ort --help -m\n")
 
 
+CHILDREN = """
+import multiprocessing, subprocess, sys
+
+def runtime():
+    from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+    import onnxruntime
+    return onnxruntime.__name__
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        import ferrule.ort
+        ferrule.ort.install()
+    for method in ("spawn", "forkserver"):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(pool.apply(runtime), flush=True)
+    subprocess.run([sys.executable, "-c", "import onnxruntime; print(onnxruntime.__name__)"], check=True)
+"""
+
+
+def test_children_that_start_afresh(tmp_path):
+    (script := tmp_path / "parent.py").write_text(CHILDREN)
+    assert launch(script).stdout.split() == ["ferrule.ort"] * 3
+    installed = subprocess.check_output([sys.executable, script, "install"], text=True)
+    assert installed.split() == ["ferrule.ort", "ferrule.ort", "onnxruntime"]
+
+
+def test_the_cpus_own_options():
+    session = ort.InferenceSession(NEG, providers=[(CPU, {"max_isa": "best", "precision": "bf16"})])
+    assert_same(session.run(["y"], {"x": X})[0], -X)
+    for key in ("max_isa", "precision"):
+        with pytest.raises(errors.EPFail, match=f"cpu.{key} is 'other'"):
+            ort.InferenceSession(NEG, providers=[(CPU, {key: "other"})])
+
+
+def test_the_bridge_by_its_name():
+    python(f"""
+        import ferrule.ort as ort
+        session = ort.InferenceSession({NEG!r}, providers=["onnxruntime"])
+        assert session.get_providers() == ["onnxruntime", "CPUExecutionProvider"]
+        assert session.ferrule_session.provider == "onnxruntime"
+    """)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"), [(("y", {"x": X}), r"such as \['y'\]"), ((None, [X]), "must be a dict")]
+)
+def test_a_wrong_call_is_explained(arguments, advice):
+    with pytest.raises(TypeError, match=advice):
+        ort.InferenceSession(NEG).run(*arguments)
+
+
 def test_the_launchers_own_arguments():
+    assert "no module named 'absent.tool'" in launch("-m", "absent.tool").stderr
     assert launch().returncode == launch("--frobnicate").returncode == 2
     assert "no script at 'absent.py'" in launch("absent.py").stderr
     assert launch("--library-folder").stdout == f"{ort.library_folder()}\n"

@@ -1,10 +1,12 @@
 """Runs a Python program with Ferrule in the place of ONNX Runtime."""
 
+import importlib.util
+import os
 import runpy
 import sys
 from pathlib import Path
 
-from ferrule.ort import install, library_folder
+from ferrule.ort._install import STAND_IN_FOLDER, install, library_folder
 
 USAGE = f"""usage: python -m ferrule.ort SCRIPT [ARGUMENT ...]
        python -m ferrule.ort -m MODULE [ARGUMENT ...]
@@ -12,6 +14,11 @@ USAGE = f"""usage: python -m ferrule.ort SCRIPT [ARGUMENT ...]
 
 {__doc__}
 --library-folder prints where libonnxruntime.so.1 is, for programs in other languages."""
+
+
+def _take_over() -> None:
+    install()
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STAND_IN_FOLDER, os.environ.get("PYTHONPATH")]))
 
 
 def main() -> None:
@@ -25,17 +32,19 @@ def main() -> None:
             except FileNotFoundError as error:
                 sys.exit(f"error: {error}")
         case ["-m", module, *arguments]:
-            install()
+            _take_over()
+            if module.startswith(".") or not importlib.util.find_spec(module.partition(".")[0]):
+                sys.exit(f"error: there is no module named {module!r}")
             sys.argv = [module, *arguments]
             runpy.run_module(module, run_name="__main__", alter_sys=True)
         case [script, *arguments] if not script.startswith("-"):
             if not Path(script).exists():
                 sys.exit(f"error: there is no script at {script!r}")
-            install()
             sys.argv = [script, *arguments]
             # As `python script.py` has it, in place of the working directory.
             if not getattr(sys.flags, "safe_path", False):
                 sys.path[0] = str(Path(script).resolve().parent)
+            _take_over()
             runpy.run_path(script, run_name="__main__")
         case _:
             print(USAGE, file=sys.stderr)

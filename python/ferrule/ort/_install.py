@@ -16,12 +16,15 @@ _MODULES = (
     ".transformers",
     ".transformers.io_binding_helper",
 )
+# Has a module of their name that installs this package.
+STAND_IN_FOLDER = str(Path(__file__).with_name("_path"))
 
 
 def install() -> None:
     """Makes `import onnxruntime` give this package for the rest of the process, installed or not.
 
-    Call it before the libraries that use ONNX Runtime are imported.
+    Call it before the libraries that use ONNX Runtime are imported. It holds for the workers of
+    `multiprocessing` too, which inherit `sys.path`.
     """
     if sys.modules.get(_THEIRS) is sys.modules[_OURS]:
         return
@@ -36,6 +39,7 @@ def install() -> None:
         del sys.modules[name]
     for suffix in _MODULES:
         sys.modules[_THEIRS + suffix] = importlib.import_module(_OURS + suffix)
+    sys.path.insert(0, STAND_IN_FOLDER)
     sys.meta_path.insert(0, importlib.import_module(f"{_OURS}._finder").Finder())
 
 

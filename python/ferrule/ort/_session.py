@@ -125,13 +125,19 @@ class InferenceSession:
     ) -> list[Any]:
         """The named outputs or, for None or an empty list, all of them."""
         # Every run comes this way, so the usual one makes no call but Ferrule's.
-        for value in input_feed.values():
+        try:
+            values = input_feed.values()
+        except AttributeError:
+            raise TypeError(f"input_feed must be a dict of arrays by name, not {type(input_feed)}") from None
+        for value in values:
             if type(value) is not np.ndarray or self._scalars:
                 input_feed = self._plain(input_feed)
                 break
         if not output_names:
             output_names = self._repeated_outputs
-        elif not isinstance(output_names, (list, str)):
+        elif not isinstance(output_names, list):
+            if isinstance(output_names, str):
+                raise TypeError(f"output_names must be a list, such as [{output_names!r}], or None")
             output_names = list(output_names)
         try:
             if run_options is None and self._enable_fallback:

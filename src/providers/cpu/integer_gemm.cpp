@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "providers/cpu/gemm.hpp"
-#include "providers/cpu/integer_method.hpp"
+#include "providers/cpu/integer_panels.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -20,45 +20,14 @@ constexpr int64_t kGatheredBytes = 8 * 1024;
 // A short piece of a window is copied as so many bytes, and what is too much is overwritten by the next.
 constexpr int64_t kShortCopy = 32;
 
-struct PackedWeights {
-  int64_t groups;
-  /// Of a group.
-  int64_t columns;
-  int64_t depth;
-  int64_t words;
-  /// [groups][panels][words][panel_width].
-  std::shared_ptr<float> data;
-  /// For each column of the layer.
-  std::vector<int32_t> sums;
-  bool has_zeros;
-};
-
-/// Writes the panel that starts at a column of the layer, and adds up its columns.
-template <typename Number>
-void pack_panel(const IntegerWeights& weights, int64_t first, int64_t columns, int64_t width, Number* panel,
-                int32_t* sums) {
-  constexpr int64_t kWordDepth = sizeof(float) / sizeof(Number);
-  std::fill_n(panel, round_up(weights.taps * weights.channels, kWordDepth) * width, Number{0});
-  for (int64_t tap = 0, k = 0; tap < weights.taps; ++tap) {
-    for (int64_t channel = 0; channel < weights.channels; ++channel, ++k) {
-      Number* row = panel + k / kWordDepth * kWordDepth * width + k % kWordDepth;
-      for (int64_t n = 0; n < columns; ++n) {
-        const std::int8_t weight = weights.at(first + n, channel, tap);
-        row[n * kWordDepth] = weight;  // NOLINT(bugprone-signed-char-misuse)
-        sums[n] += weight;
-      }
-    }
-  }
-}
-
 class Runner {
  public:
-  Runner(KernelContext& context, const Microkernels& simd, const PackedWeights& weights,
+  Runner(KernelContext& context, const Microkernels& simd, const IntegerPanels& weights,
          const ImageGeometry& geometry)
       : simd_(simd),
         weights_(weights),
         geometry_(geometry),
-        row_bytes_(weights.words * simd.quantized->word_depth),
+        row_bytes_(weights.words * weights.products.word_depth),
         gathered_rows_(std::max<int64_t>(kGatheredBytes / row_bytes_, 1)),
         tiling_(simd, weights.groups, geometry.batch * geometry.output_pixels(), weights.words,
                 weights.columns, context.threads()),
@@ -76,7 +45,7 @@ class Runner {
   }
 
   void operator()(const KernelContext& context, const IntegerOperands& operands) const {
-    const bool is_left_signed = simd_.quantized->is_left_signed;
+    const bool is_left_signed = weights_.products.is_left_signed;
     const int64_t zero =
         std::lround(operands.grid.zero - operands.grid.low) + (is_left_signed ? INT8_MIN : 0);
     for (std::size_t n = 0; n < weights_.sums.size(); ++n)
@@ -101,9 +70,9 @@ class Runner {
   /// The left operand of a task. Fills its row sums too, if they are needed.
   const float* make_words(const KernelContext& context, const Places& places, const GemmTiling::Task& task,
                           const IntegerOperands& operands) const {
-    const uint8_t flip = operands.grid.is_signed() != simd_.quantized->is_left_signed ? kSignFlip : 0;
+    const uint8_t flip = operands.grid.is_signed() != weights_.products.is_left_signed ? kSignFlip : 0;
     const uint8_t* plain = is_plain_ ? operands.x + task.first_row * row_bytes_ : nullptr;
-    const bool is_ready = is_plain_ && flip == 0 && simd_.quantized->word_depth == sizeof(float) &&
+    const bool is_ready = is_plain_ && flip == 0 && weights_.products.word_depth == sizeof(float) &&
                           reinterpret_cast<std::uintptr_t>(plain) % alignof(float) == 0;
     auto* words = context.scratch<float>(places.words);
     for (int64_t done = 0; done < task.rows; done += gathered_rows_) {
@@ -111,7 +80,8 @@ class Runner {
       const uint8_t* bytes = is_plain_
                                  ? plain + done * row_bytes_
                                  : gather(context, places, operands, task.item, task.first_row + done, rows);
-      if (!is_ready) simd_.quantized->to_words(bytes, rows * row_bytes_, flip, words + done * weights_.words);
+      if (!is_ready)
+        weights_.products.to_words(bytes, rows * row_bytes_, flip, words + done * weights_.words);
       for (int64_t row = 0; weights_.has_zeros && row < rows; ++row)
         context.scratch<int32_t>(places.row_sums)[done + row] =
             centered_sum(bytes + row * row_bytes_, operands.grid);
@@ -190,14 +160,15 @@ class Runner {
         panel.a.data = words + row * weights_.words;
         block.rows = panel.rows = std::min(block_rows, task.rows - row);
         if (weights_.has_zeros) block.row_sums = context.scratch<int32_t>(places.row_sums) + row;
-        simd_.quantized->gemm_words(panel);
+        weights_.products.gemm_words(panel);
+        add_outliers(weights_.outliers[task.item * ceil_div(weights_.columns, width) + index], panel);
         simd_.quantized->requantize(block);
       }
     }
   }
 
   const Microkernels& simd_;
-  const PackedWeights& weights_;
+  const IntegerPanels& weights_;
   ImageGeometry geometry_;
   /// A window, filled up to whole words.
   int64_t row_bytes_;
@@ -210,33 +181,8 @@ class Runner {
 
 class IntegerGemm final : public IntegerMethod {
  public:
-  IntegerGemm(KernelSetup& setup, const Microkernels& simd, const IntegerWeights& weights) : simd_(simd) {
-    const int64_t depth = weights.taps * weights.channels;
-    const int64_t words = ceil_div(depth, simd.quantized->word_depth);
-    const int64_t columns = weights.columns / weights.groups;
-    packed_ = {weights.groups,
-               columns,
-               depth,
-               words,
-               setup.allocate_weights<float>(checked_mul(weights.groups, packed_size(simd, words, columns))),
-               std::vector<int32_t>(weights.zeros.size()),
-               std::ranges::any_of(weights.zeros, [](int32_t zero) { return zero != 0; })};
-    const int64_t width = simd.panel_width;
-    const int64_t panels = ceil_div(columns, width);
-    setup.threads().for_ranges(weights.groups * panels, depth * width, [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        const int64_t column = index % panels * width;
-        const int64_t first = index / panels * columns + column;
-        const auto pack = [&](auto* panel) {
-          pack_panel(weights, first, std::min(width, columns - column), width, panel,
-                     packed_.sums.data() + first);
-        };
-        float* panel = packed_.data.get() + index * words * width;
-        simd.quantized->word_depth == 2 ? pack(reinterpret_cast<std::int16_t*>(panel))
-                                        : pack(reinterpret_cast<std::int8_t*>(panel));
-      }
-    });
-  }
+  IntegerGemm(KernelSetup& setup, const Microkernels& simd, const IntegerWeights& weights)
+      : simd_(simd), packed_(setup, simd, weights) {}
 
   IntegerRunner plan(KernelContext& context, const ImageGeometry& geometry) const override {
     return Runner(context, simd_, packed_, geometry);
@@ -244,7 +190,7 @@ class IntegerGemm final : public IntegerMethod {
 
  private:
   const Microkernels& simd_;
-  PackedWeights packed_{};
+  IntegerPanels packed_;
 };
 
 }  // namespace

@@ -219,29 +219,47 @@ HWY_INLINE void add_quads(Vector& sum, Vector a, Vector b) {
 }
 #endif
 
-QuantizedKernels make_kernels() {
-  QuantizedKernels kernels{.quantize = quantize,
-                           .dequantize = dequantize,
-                           .extent = extent,
-                           .word_depth = 2,
-                           .to_words = to_words<std::int16_t>,
-                           .gemm_words = gemm_panel<add_pairs, Whole>,
-                           .requantize = requantize};
-#if FERRULE_HAS_QUAD_PRODUCTS
-  if (has_quad_products()) {
-    kernels.word_depth = 4;
-    kernels.is_left_signed = kLeftQuadsAreSigned;
-    kernels.to_words = to_words<uint8_t>;
-    kernels.gemm_words = gemm_panel<add_quads, Whole>;
-  }
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+HWY_INLINE void add_small_quads(Vector& sum, Vector a, Vector b) {
+  static constexpr auto kOnes = [] {
+    std::array<std::int16_t, 2 * kLanes> ones{};
+    ones.fill(1);
+    return ones;
+  }();
+  // With the ones in memory, AVX2's tile fits in its registers.
+  Vector products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sum.raw), "=&v"(products.raw)
+#if HWY_TARGET == HWY_AVX2
+      : "v"(a.raw), "v"(b.raw), "m"(kOnes));
+#else
+      : "v"(a.raw), "v"(b.raw), "v"(hn::LoadU(hn::Repartition<std::int16_t, Tag>(), kOnes.data()).raw));
 #endif
-  return kernels;
+}
+#endif
+
+std::optional<WordProducts> quad_products() {
+#if FERRULE_HAS_QUAD_PRODUCTS
+  if (has_quad_products())
+    return WordProducts{4, kLeftQuadsAreSigned, {}, to_words<uint8_t>, gemm_panel<add_quads, Whole>};
+#endif
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return WordProducts{4, false, INT16_MAX / UINT8_MAX, to_words<uint8_t>, gemm_panel<add_small_quads, Whole>};
+#else
+  return std::nullopt;
+#endif
 }
 
 }  // namespace
 
 void add_quantized(Microkernels& table) {
-  static const QuantizedKernels kKernels = make_kernels();
+  static const QuantizedKernels kKernels = {
+      .quantize = quantize,
+      .dequantize = dequantize,
+      .extent = extent,
+      .pairs = {2, false, {}, to_words<std::int16_t>, gemm_panel<add_pairs, Whole>},
+      .quads = quad_products(),
+      .requantize = requantize};
   table.quantized = &kKernels;
 }
 

@@ -1,6 +1,8 @@
 // The micro-kernels for int8 and uint8 tensors. Both are passed as unsigned bytes.
 #pragma once
 
+#include <optional>
+
 #include "providers/cpu/simd/arguments.hpp"
 
 namespace ferrule::detail::cpu {
@@ -67,21 +69,29 @@ struct Requantization {
   }
 };
 
+/// A word is the numbers that are neighbours in depth and take the place of one float in a product.
+struct WordProducts {
+  int64_t word_depth = 0;
+  /// Whether the bytes that make the left operand are signed. Those of the right one always are.
+  bool is_left_signed = false;
+  /// If set, a product is exact only while each half of a right word adds up to at most this magnitude.
+  std::optional<int> max_pair_sum{};
+  /// Makes a left operand of `x[i] ^ flip`. `count` is a multiple of `word_depth`.
+  void (*to_words)(const std::uint8_t* x, int64_t count, std::uint8_t flip, float* words) = nullptr;
+  /// `gemm_panel` on words, with int32 sums and no epilogue. The columns are a whole number of vectors.
+  void (*gemm_words)(const GemmPanel& panel) = nullptr;
+};
+
 struct QuantizedKernels {
   /// Divides, rounds to nearest even and saturates. NaN gives the lowest value.
   void (*quantize)(const float* x, const ByteGrid& grid, std::uint8_t* y, int64_t count) = nullptr;
   void (*dequantize)(const std::uint8_t* x, const ByteGrid& grid, float* y, int64_t count) = nullptr;
   Extent (*extent)(const float* x, int64_t count) = nullptr;
 
-  // A word is the numbers that are neighbours in depth and take the place of one float in a product: four
-  // bytes if the CPU has their dot product, and otherwise two int16, with which no sum saturates.
-  int64_t word_depth = 0;
-  /// Whether the bytes that make the left operand are signed. Those of the right one always are.
-  bool is_left_signed = false;
-  /// Makes a left operand of `x[i] ^ flip`. `count` is a multiple of `word_depth`.
-  void (*to_words)(const std::uint8_t* x, int64_t count, std::uint8_t flip, float* words) = nullptr;
-  /// `gemm_panel` on words, with int32 sums and no epilogue. The columns are a whole number of vectors.
-  void (*gemm_words)(const GemmPanel& panel) = nullptr;
+  /// Of two int16, which every processor has.
+  WordProducts pairs{};
+  /// Of four bytes, which are faster.
+  std::optional<WordProducts> quads{};
   void (*requantize)(const Requantization& block) = nullptr;
 };
 

@@ -1,5 +1,6 @@
 #include "providers/cpu/simd/quantized.hpp"
 
+#include <climits>
 #include <cstring>
 #include <numeric>
 
@@ -58,8 +59,10 @@ TEST_P(Quantized, BytesAreRoundedAndReadBack) {
 
 TEST_P(Quantized, ProductsDoNotSaturate) {
   const int64_t width = simd().panel_width;
-  const int64_t word_depth = kernels().word_depth;
-  for (int round = 0; round < 40; ++round) {
+  for (int round = 0; round < 60; ++round) {
+    const WordProducts products =
+        round % 3 == 0 ? kernels().pairs : kernels().quads.value_or(kernels().pairs);
+    const int64_t word_depth = products.word_depth;
     const int64_t rows = draw(1, 20);
     const int64_t words = draw(1, 40);
     const int64_t depth = words * word_depth;
@@ -67,29 +70,34 @@ TEST_P(Quantized, ProductsDoNotSaturate) {
     const std::span<std::uint8_t> a = bytes(rows * depth);
     const std::span<std::uint8_t> b = bytes(depth * width);
     if (round % 4 == 0) {
-      std::ranges::fill(a, kernels().is_left_signed ? 128 : 255);
+      std::ranges::fill(a, products.is_left_signed ? 128 : 255);
       std::ranges::fill(b, 128);
     }
+    for (int64_t i = 1; i < depth * width; i += 2) {
+      if (std::abs(value_of(b[i - 1], true) + value_of(b[i], true)) >
+          static_cast<float>(products.max_pair_sum.value_or(INT_MAX)))
+        b[i] = 0;
+    }
     float* left = floats(rows * words).data();
-    kernels().to_words(a.data(), rows * depth, 0, left);
+    products.to_words(a.data(), rows * depth, 0, left);
     const std::vector<std::int16_t> wide(reinterpret_cast<std::int8_t*>(b.data()),
                                          reinterpret_cast<std::int8_t*>(b.data() + b.size()));
     const std::span<float> right = floats(words * width);
     std::memcpy(right.data(), word_depth == 2 ? static_cast<const void*>(wide.data()) : b.data(),
                 right.size_bytes());
     const std::span<float> c = floats(rows * columns);
-    kernels().gemm_words({.a = {left, words},
-                          .rows = rows,
-                          .depth = words,
-                          .b = right.data(),
-                          .columns = columns,
-                          .c = c.data(),
-                          .c_stride = columns,
-                          .epilogue = {}});
+    products.gemm_words({.a = {left, words},
+                         .rows = rows,
+                         .depth = words,
+                         .b = right.data(),
+                         .columns = columns,
+                         .c = c.data(),
+                         .c_stride = columns,
+                         .epilogue = {}});
     for (int64_t offset = 0; offset < rows * columns; ++offset) {
       std::int32_t sum = 0;
       for (int64_t k = 0; k < depth; ++k) {
-        sum += static_cast<int>(value_of(a[offset / columns * depth + k], kernels().is_left_signed)) *
+        sum += static_cast<int>(value_of(a[offset / columns * depth + k], products.is_left_signed)) *
                wide[(k / word_depth * width + offset % columns) * word_depth + k % word_depth];
       }
       ASSERT_EQ(std::bit_cast<std::int32_t>(c[offset]), sum) << round;
