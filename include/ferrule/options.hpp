@@ -75,7 +75,7 @@ struct Manual {
 using PlacementPolicy = std::variant<ByPriority, CpuOnly, BySize, Manual>;
 
 struct CpuOptions {
-  /// The widest instruction set that kernels may use: "best", "avx512", "avx2", "neon" or "portable".
+  /// The widest instruction set that kernels may use: "best", "amx", "avx512", "avx2", "neon" or "portable".
   std::string max_isa = "best";
   /// "bf16" lets products with constant matrices round their operands to bfloat16. Sums stay float32.
   std::string precision = "f32";

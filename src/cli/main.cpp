@@ -119,7 +119,7 @@ void add_provider_options(CLI::App& command, Call& call) {
       [&](const std::string& word) { add_provider_option(word, options); },
       "For a provider that has no options below");
   add_text(command, "--cpu-max-isa", "NAME", options.cpu.max_isa,
-           "best (the default), avx512, avx2, neon or portable");
+           "best (the default), amx, avx512, avx2, neon or portable");
   add_text(command, "--cpu-precision", "NAME", options.cpu.precision,
            "Of products: f32 (the default) or bf16");
   command.option_defaults()->group("CUDA");

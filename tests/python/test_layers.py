@@ -9,7 +9,7 @@ import ferrule
 from graphs import check, computing_steps, model, random, run_ort
 
 # A cap above what the processor has runs its best again.
-ISAS = ["avx512", "avx2", "portable"] if platform.machine() == "x86_64" else ["best"]
+ISAS = ["amx", "avx512", "avx2", "portable"] if platform.machine() == "x86_64" else ["best"]
 
 
 def check_everywhere(data, inputs, expected=None, tolerance=1e-5):

@@ -5,6 +5,7 @@
 
 #include "base/buffer.hpp"
 #include "base/float16.hpp"
+#include "providers/cpu/simd/tiles.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -44,6 +45,15 @@ void pack_panel(const Microkernels& simd, const StridedMatrix& matrix, float* pa
   }
 }
 
+void multiply_on_tiles(const TileKernels& tiles, const MatrixProduct& product, int64_t first_panel,
+                       int64_t last_panel) {
+  const auto store = [&](const TileSums& sums) {
+    tiles.store_sums(sums, product.epilogue, product.c, product.c_stride);
+  };
+  tiles.multiply_pairs({product.a.data, product.a.stride, product.rows, product.b.depth, product.b.data,
+                        product.b.columns, first_panel, last_panel, store});
+}
+
 /// The size of equal parts of `total`, none of them above `limit`.
 int64_t even_part(int64_t total, int64_t limit) {
   return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
@@ -74,12 +84,24 @@ void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, floa
   }
 }
 
+void round_rows_to_pairs(const Microkernels& simd, const float* a, int64_t rows, int64_t depth, float* pairs,
+                         int64_t stride, const Threads& threads) {
+  threads.for_ranges(rows, depth, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      simd.round_to_pairs(a + row * depth, depth, pairs + row * stride);
+      std::fill(pairs + row * stride + ceil_div(depth, 2), pairs + (row + 1) * stride, 0.0F);
+    }
+  });
+}
+
 int64_t widening_size(const Microkernels& simd, int64_t piece) {
   return std::max(kMaxDepth, piece) * simd.panel_width;
 }
 
 void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int64_t first_panel,
                      int64_t last_panel) {
+  if (product.operands == Operands::TilePairs)
+    return multiply_on_tiles(*simd.tiles, product, first_panel, last_panel);
   const int64_t width = simd.panel_width;
   const PackedMatrix& b = product.b;
   const bool widens = is_widened(product.operands);
@@ -133,13 +155,21 @@ void multiply_panels(const Microkernels& simd, const MatrixProduct& product, int
   } while (k < b.depth);
 }
 
+GemmTiling::RowBlocks GemmTiling::RowBlocks::for_vectors(int64_t depth) {
+  return {kTileRows, std::min(kBlockFloats / std::max<int64_t>(even_part(depth, kMaxDepth), 1), kMaxRows)};
+}
+
+GemmTiling::RowBlocks GemmTiling::RowBlocks::for_tiles(int64_t depth) {
+  // Every processor with a matrix unit has 2 MB of second-level cache, and the depth is not cut.
+  constexpr int64_t kBlockWords = 256 * 1024;
+  return {kTileSide, std::clamp(kBlockWords / std::max<int64_t>(depth, 1), 2 * kTileSide, 16 * kTileSide)};
+}
+
 GemmTiling::GemmTiling(const Microkernels& simd, int64_t batch, int64_t rows, int64_t depth, int64_t columns,
-                       const Threads& threads)
-    : batch_(batch), rows_(rows), panels_(ceil_div(columns, simd.panel_width)) {
-  const int64_t tiles = ceil_div(rows, kTileRows);
-  const int64_t block_rows =
-      std::min(kBlockFloats / std::max<int64_t>(even_part(depth, kMaxDepth), 1), kMaxRows);
-  row_blocks_ = ceil_div(tiles, ceil_div(block_rows, kTileRows));
+                       const Threads& threads, RowBlocks blocks)
+    : batch_(batch), rows_(rows), row_step_(blocks.step), panels_(ceil_div(columns, simd.panel_width)) {
+  const int64_t tiles = ceil_div(rows, row_step_);
+  row_blocks_ = ceil_div(tiles, ceil_div(blocks.most, row_step_));
   if (threads.count() == 1) return;
 
   const auto thread_count = static_cast<int64_t>(threads.count());
@@ -164,9 +194,9 @@ GemmTiling::Task GemmTiling::task(int64_t index) const {
   // Neighbouring tasks, which go to one thread, share their weights.
   const int64_t row_block = index % row_blocks_;
   const int64_t column_block = index / row_blocks_ % column_blocks_;
-  const int64_t tiles = ceil_div(rows_, kTileRows);
-  const int64_t first_row = tiles * row_block / row_blocks_ * kTileRows;
-  const int64_t last_row = std::min(tiles * (row_block + 1) / row_blocks_ * kTileRows, rows_);
+  const int64_t tiles = ceil_div(rows_, row_step_);
+  const int64_t first_row = tiles * row_block / row_blocks_ * row_step_;
+  const int64_t last_row = std::min(tiles * (row_block + 1) / row_blocks_ * row_step_, rows_);
   return {index / row_blocks_ / column_blocks_, first_row, last_row - first_row,
           panels_ * column_block / column_blocks_, panels_ * (column_block + 1) / column_blocks_};
 }

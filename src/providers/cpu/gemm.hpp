@@ -30,6 +30,8 @@ enum class Operands : std::uint8_t {
   RightPairs,
   /// Its depth counts pairs.
   Pairs,
+  /// The same for the matrix unit, with zeros up to whole tiles in depth.
+  TilePairs,
   /// The right one is float16 in the order of floats, and is widened block by block.
   RightHalves,
 };
@@ -51,10 +53,9 @@ inline PackedMatrix pack(const Microkernels& simd, const StridedMatrix& matrix, 
   return {packed, matrix.depth, matrix.columns};
 }
 
-/// The floats that a matrix takes when it is packed in pairs.
-inline int64_t paired_size(const Microkernels& simd, int64_t depth, int64_t columns) {
-  return packed_size(simd, ceil_div(depth, 2), columns);
-}
+/// Rounds dense rows to pairs, which are filled up with zeros to `stride`.
+void round_rows_to_pairs(const Microkernels& simd, const float* a, int64_t rows, int64_t depth, float* pairs,
+                         int64_t stride, const Threads& threads);
 
 /// Rounds one packed panel to pairs.
 void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, float* pairs);
@@ -103,18 +104,31 @@ class GemmTiling {
     int64_t last_panel;
   };
 
+  /// Tasks start at multiples of `step` rows, and have about `most` at most.
+  struct RowBlocks {
+    int64_t step;
+    int64_t most;
+
+    static RowBlocks for_vectors(int64_t depth);
+    static RowBlocks for_tiles(int64_t depth);
+  };
+
   GemmTiling() = default;
   GemmTiling(const Microkernels& simd, int64_t batch, int64_t rows, int64_t depth, int64_t columns,
-             const Threads& threads);
+             const Threads& threads, RowBlocks blocks);
+  GemmTiling(const Microkernels& simd, int64_t batch, int64_t rows, int64_t depth, int64_t columns,
+             const Threads& threads)
+      : GemmTiling(simd, batch, rows, depth, columns, threads, RowBlocks::for_vectors(depth)) {}
 
   int64_t task_count() const { return batch_ * row_blocks_ * column_blocks_; }
   Task task(int64_t index) const;
   /// The most rows in a task.
-  int64_t max_rows() const { return ceil_div(ceil_div(rows_, kTileRows), row_blocks_) * kTileRows; }
+  int64_t max_rows() const { return ceil_div(ceil_div(rows_, row_step_), row_blocks_) * row_step_; }
 
  private:
   int64_t batch_ = 0;
   int64_t rows_ = 0;
+  int64_t row_step_ = 1;
   int64_t panels_ = 0;
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;

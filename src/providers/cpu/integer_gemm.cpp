@@ -7,6 +7,7 @@
 
 #include "providers/cpu/gemm.hpp"
 #include "providers/cpu/integer_panels.hpp"
+#include "providers/cpu/simd/tiles.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -19,6 +20,8 @@ constexpr int64_t kSumRows = 8 * kTileRows;
 constexpr int64_t kGatheredBytes = 8 * 1024;
 // A short piece of a window is copied as so many bytes, and what is too much is overwritten by the next.
 constexpr int64_t kShortCopy = 32;
+// The room after the left operand is for the last tile, and for such a copy.
+static_assert(kShortCopy <= kTileSide * sizeof(float));
 
 class Runner {
  public:
@@ -30,17 +33,20 @@ class Runner {
         row_bytes_(weights.words * weights.products.word_depth),
         gathered_rows_(std::max<int64_t>(kGatheredBytes / row_bytes_, 1)),
         tiling_(simd, weights.groups, geometry.batch * geometry.output_pixels(), weights.words,
-                weights.columns, context.threads()),
+                weights.columns, context.threads(),
+                weights.tiles != nullptr ? GemmTiling::RowBlocks::for_tiles(weights.words)
+                                         : GemmTiling::RowBlocks::for_vectors(weights.words)),
         is_plain_(row_bytes_ == geometry.input_channels && weights.groups == 1 &&
                   std::ranges::all_of(geometry.axes, [](const ImageAxis& axis) {
                     return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded();
                   })) {
     for (std::size_t thread = 0; thread < context.threads().count(); ++thread) {
-      places_.push_back({context.reserve_scratch<float>(checked_mul(tiling_.max_rows(), weights.words)),
-                         context.reserve_scratch<uint8_t>(gathered_rows_ * row_bytes_ + kShortCopy),
-                         context.reserve_scratch<const uint8_t*>(geometry.tap_rows()),
-                         context.reserve_scratch<int32_t>(tiling_.max_rows()),
-                         context.reserve_scratch<float>(kSumRows * simd.panel_width)});
+      places_.push_back(
+          {context.reserve_scratch<float>(checked_mul(tiling_.max_rows(), weights.words) + kTileSide),
+           context.reserve_scratch<uint8_t>(gathered_rows_ * row_bytes_ + kShortCopy),
+           context.reserve_scratch<const uint8_t*>(geometry.tap_rows()),
+           context.reserve_scratch<int32_t>(tiling_.max_rows()),
+           context.reserve_scratch<float>(kSumRows * simd.panel_width)});
     }
   }
 
@@ -53,7 +59,9 @@ class Runner {
     context.threads().for_each(tiling_.task_count(), [&](int64_t index, std::size_t thread) {
       const GemmTiling::Task task = tiling_.task(index);
       const Places& places = places_[thread];
-      multiply(context, places, task, make_words(context, places, task, operands), operands.result);
+      const float* words = make_words(context, places, task, operands);
+      weights_.tiles != nullptr ? multiply_on_tiles(context, places, task, words, operands.result)
+                                : multiply(context, places, task, words, operands.result);
     });
   }
 
@@ -72,21 +80,29 @@ class Runner {
                           const IntegerOperands& operands) const {
     const uint8_t flip = operands.grid.is_signed() != weights_.products.is_left_signed ? kSignFlip : 0;
     const uint8_t* plain = is_plain_ ? operands.x + task.first_row * row_bytes_ : nullptr;
-    const bool is_ready = is_plain_ && flip == 0 && weights_.products.word_depth == sizeof(float) &&
-                          reinterpret_cast<std::uintptr_t>(plain) % alignof(float) == 0;
+    const bool are_words = flip == 0 && weights_.products.word_depth == sizeof(float);
+    const bool is_ready =
+        is_plain_ && are_words && reinterpret_cast<std::uintptr_t>(plain) % alignof(float) == 0 &&
+        task.first_row * row_bytes_ + bytes_read(task.rows) <= context.input(0).element_count();
     auto* words = context.scratch<float>(places.words);
     for (int64_t done = 0; done < task.rows; done += gathered_rows_) {
       const int64_t rows = std::min(gathered_rows_, task.rows - done);
-      const uint8_t* bytes = is_plain_
-                                 ? plain + done * row_bytes_
-                                 : gather(context, places, operands, task.item, task.first_row + done, rows);
-      if (!is_ready)
-        weights_.products.to_words(bytes, rows * row_bytes_, flip, words + done * weights_.words);
+      float* to = words + done * weights_.words;
+      auto* gathered = are_words ? reinterpret_cast<uint8_t*>(to) : context.scratch<uint8_t>(places.gathered);
+      if (!is_plain_) gather(context, places, operands, task.item, task.first_row + done, rows, gathered);
+      const uint8_t* bytes = is_plain_ ? plain + done * row_bytes_ : gathered;
+      if (is_plain_ ? !is_ready : !are_words) weights_.products.to_words(bytes, rows * row_bytes_, flip, to);
       for (int64_t row = 0; weights_.has_zeros && row < rows; ++row)
         context.scratch<int32_t>(places.row_sums)[done + row] =
             centered_sum(bytes + row * row_bytes_, operands.grid);
     }
     return is_ready ? reinterpret_cast<const float*>(plain) : words;
+  }
+
+  /// What the product of so many rows reads.
+  int64_t bytes_read(int64_t rows) const {
+    if (weights_.tiles == nullptr) return rows * row_bytes_;
+    return (round_up(rows, kTileSide) - 1) * row_bytes_ + weights_.panel_words * int64_t{sizeof(float)};
   }
 
   int32_t centered_sum(const uint8_t* row, const ByteGrid& grid) const {
@@ -98,8 +114,8 @@ class Runner {
   }
 
   /// Copies the windows of some output pixels, with the zero point in the padding.
-  const uint8_t* gather(const KernelContext& context, const Places& places, const IntegerOperands& operands,
-                        int64_t group, int64_t first_pixel, int64_t pixels) const {
+  void gather(const KernelContext& context, const Places& places, const IntegerOperands& operands,
+              int64_t group, int64_t first_pixel, int64_t pixels, uint8_t* gathered) const {
     const ImageAxis width = geometry_.width();
     const int64_t channels = geometry_.input_channels;
     const int64_t piece = channels / weights_.groups;
@@ -108,7 +124,6 @@ class Runner {
     const auto zero = static_cast<uint8_t>(static_cast<int>(operands.grid.zero));
     const std::span input_rows(context.scratch<const uint8_t*>(places.input_rows),
                                static_cast<std::size_t>(geometry_.tap_rows()));
-    auto* gathered = context.scratch<uint8_t>(places.gathered);
     int64_t position = first_pixel % width.output;
     for (int64_t pixel = 0; pixel < pixels;
          ++pixel, position = position + 1 < width.output ? position + 1 : 0) {
@@ -134,14 +149,33 @@ class Runner {
         }
       }
     }
-    return gathered;
+  }
+
+  const float* panels_of(int64_t group) const {
+    return weights_.data.get() + group * packed_size(simd_, weights_.panel_words, weights_.columns);
+  }
+
+  void multiply_on_tiles(const KernelContext& context, const Places& places, const GemmTiling::Task& task,
+                         const float* words, const Requantization& result) const {
+    const auto requantize = [&](const TileSums& sums) {
+      Requantization block =
+          result.at(task.first_row + sums.first_row, task.item * weights_.columns + sums.first_column);
+      block.sums = reinterpret_cast<const int32_t*>(sums.data);
+      block.sum_stride = simd_.panel_width;
+      block.rows = sums.rows;
+      block.columns = sums.columns;
+      if (weights_.has_zeros) block.row_sums = context.scratch<int32_t>(places.row_sums) + sums.first_row;
+      simd_.quantized->requantize(block);
+    };
+    weights_.tiles->multiply_quads({words, weights_.words, task.rows, weights_.panel_words,
+                                    panels_of(task.item), weights_.columns, task.first_panel, task.last_panel,
+                                    requantize});
   }
 
   void multiply(const KernelContext& context, const Places& places, const GemmTiling::Task& task,
                 const float* words, const Requantization& result) const {
     const int64_t width = simd_.panel_width;
-    const float* panels =
-        weights_.data.get() + task.item * packed_size(simd_, weights_.words, weights_.columns);
+    const float* panels = panels_of(task.item);
     const int64_t block_rows = round_up(ceil_div(task.rows, ceil_div(task.rows, kSumRows)), kTileRows);
     GemmPanel panel{.a = {.stride = weights_.words},
                     .depth = weights_.words,

@@ -1,6 +1,7 @@
 #include "providers/cpu/integer_panels.hpp"
 
 #include "providers/cpu/gemm.hpp"
+#include "providers/cpu/simd/tiles.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 // An outlier costs as much as quads save on so many pairs of weights.
 constexpr int64_t kPairsPerOutlier = 200;
 constexpr int64_t kSampledColumns = 32;
+// A shallower product is done in vectors before the matrix unit has stored its sums.
+constexpr int64_t kMinTileDepth = 24;
 
 /// From a sample, since only the speed depends on it.
 bool has_few_outliers(const IntegerWeights& weights, int max_pair_sum) {
@@ -29,12 +32,11 @@ const WordProducts& choose_products(const QuantizedKernels& kernels, const Integ
   return fits ? *kernels.quads : kernels.pairs;
 }
 
-/// Writes the panel that starts at a column of the layer, and adds up its columns.
+/// Fills in the panel that starts at a column of the layer, and adds up its columns.
 template <typename Number>
 void pack_panel(const IntegerWeights& weights, int64_t first, int64_t columns, int64_t width, Number* panel,
                 std::int32_t* sums) {
   constexpr int64_t kWordDepth = sizeof(float) / sizeof(Number);
-  std::fill_n(panel, round_up(weights.taps * weights.channels, kWordDepth) * width, Number{0});
   for (int64_t tap = 0, k = 0; tap < weights.taps; ++tap) {
     for (int64_t channel = 0; channel < weights.channels; ++channel, ++k) {
       Number* row = panel + k / kWordDepth * kWordDepth * width + k % kWordDepth;
@@ -65,8 +67,10 @@ IntegerPanels::IntegerPanels(KernelSetup& setup, const Microkernels& simd, const
       groups(weights.groups),
       columns(weights.columns / groups),
       depth(weights.taps * weights.channels),
+      tiles(depth >= kMinTileDepth ? simd.tiles : nullptr),
       words(ceil_div(depth, products.word_depth)),
-      data(setup.allocate_weights<float>(checked_mul(groups, packed_size(simd, words, columns)))),
+      panel_words(round_up(words, tiles != nullptr ? kTileSide : 1)),
+      data(setup.allocate_weights<float>(checked_mul(groups, packed_size(simd, panel_words, columns)))),
       outliers(groups * ceil_div(columns, simd.panel_width)),
       sums(weights.zeros.size()),
       has_zeros(std::ranges::any_of(weights.zeros, [](std::int32_t zero) { return zero != 0; })) {
@@ -79,7 +83,8 @@ IntegerPanels::IntegerPanels(KernelSetup& setup, const Microkernels& simd, const
       const auto pack = [&](auto* panel) {
         pack_panel(weights, first, std::min(width, columns - column), width, panel, sums.data() + first);
       };
-      float* panel = data.get() + index * words * width;
+      float* panel = data.get() + index * panel_words * width;
+      std::fill_n(panel, panel_words * width, 0.0F);
       const std::span bytes(reinterpret_cast<std::int8_t*>(panel), words * width * sizeof(float));
       products.word_depth == 2 ? pack(reinterpret_cast<std::int16_t*>(panel)) : pack(bytes.data());
       if (products.max_pair_sum) outliers[index] = take_outliers(bytes, width, *products.max_pair_sum);

@@ -21,8 +21,12 @@ struct IntegerPanels {
   /// Of a group.
   int64_t columns;
   int64_t depth;
+  /// Null if the vector kernels multiply.
+  const TileKernels* tiles;
+  /// In a row of the left operand, and in a column of a panel.
   int64_t words;
-  /// [groups][panels][words][panel_width].
+  int64_t panel_words;
+  /// [groups][panels][panel_words][panel_width].
   std::shared_ptr<float> data;
   /// [groups][panels].
   std::vector<std::vector<Outlier>> outliers;

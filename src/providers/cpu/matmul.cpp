@@ -7,6 +7,7 @@
 #include "providers/cpu/gemm.hpp"
 #include "providers/cpu/kernels.hpp"
 #include "providers/cpu/matmul.hpp"
+#include "providers/cpu/simd/tiles.hpp"
 #include "providers/cpu/type_dispatch.hpp"
 
 namespace ferrule::detail::cpu {
@@ -25,8 +26,11 @@ class MatMulKernel final : public Kernel {
     StridedMatrix matrix = right_operand(shape);
     matrix.data = static_cast<const float*>(b.get());
     const int64_t count = batch_of(shape).element_count();
-    if (precision == Precision::BFloat16)
-      operands_ = simd.prefers_pairs ? Operands::Pairs : Operands::RightPairs;
+    if (precision == Precision::BFloat16) {
+      operands_ = simd.tiles != nullptr ? Operands::TilePairs
+                  : simd.prefers_pairs  ? Operands::Pairs
+                                        : Operands::RightPairs;
+    }
     if (setup.dtype(1) == DataType::Float16) operands_ = Operands::RightHalves;
     packed_ = setup.allocate_weights<float>(checked_mul(count, stored_size(matrix.depth, matrix.columns)));
     if (shape.element_count() == 0) return;
@@ -54,14 +58,22 @@ class MatMulKernel final : public Kernel {
                 : a.rank() == 1   ? 1
                                   : a[a.rank() - 2];
     if (plan.b_count > 1) plan.batch = matrix_pairs(a, b);
-    plan.tiling = {simd_, plan.batch.count(), plan.rows, plan.b.depth, plan.b.columns, context.threads()};
+    plan.tiling = {simd_,
+                   plan.batch.count(),
+                   plan.rows,
+                   plan.b.depth,
+                   plan.b.columns,
+                   context.threads(),
+                   operands_ == Operands::TilePairs
+                       ? GemmTiling::RowBlocks::for_tiles(pair_depth(plan.b.depth))
+                       : GemmTiling::RowBlocks::for_vectors(plan.b.depth)};
     if (!packed_)
       plan.packed_b = context.reserve_scratch<float>(
           checked_mul(plan.b_count, packed_size(simd_, plan.b.depth, plan.b.columns)));
     if (params_.transpose_a) plan.transposed_a = context.reserve_scratch<float>(a.element_count());
-    if (operands_ == Operands::Pairs && plan.b.depth > 0)
-      plan.converted =
-          context.reserve_scratch<float>(a.element_count() / plan.b.depth * ceil_div(plan.b.depth, 2));
+    if (rounds_left() && plan.b.depth > 0)
+      plan.converted = context.reserve_scratch<float>(
+          checked_mul(a.element_count() / plan.b.depth + kTileSide, left_stride(plan.b.depth)));
     if (is_widened(operands_))
       plan.converted = context.reserve_scratch<float>(widening_size(simd_) *
                                                       static_cast<int64_t>(context.threads().count()));
@@ -73,10 +85,11 @@ class MatMulKernel final : public Kernel {
 
   void run(const KernelContext& context) const override {
     const Plan& plan = context.plan<Plan>();
-    const int64_t depth = operands_ == Operands::Pairs ? ceil_div(plan.b.depth, 2) : plan.b.depth;
+    const int64_t depth = rounds_left() ? pair_depth(plan.b.depth) : plan.b.depth;
+    const int64_t stride = left_stride(plan.b.depth);
     const int64_t columns = plan.b.columns;
     const float* a = left_operand(context, plan);
-    if (operands_ == Operands::Pairs && depth > 0) a = round_to_pairs(context, plan, a);
+    if (rounds_left() && depth > 0) a = round_to_pairs(context, plan, a);
     const float* b = packed_ ? packed_.get() : context.scratch<float>(plan.packed_b);
     if (!packed_ && depth > 0) {
       StridedMatrix first = plan.b;
@@ -93,16 +106,17 @@ class MatMulKernel final : public Kernel {
       const GemmTiling::Task task = plan.tiling.task(index);
       const StridedLoop::Offsets operands = plan.batch.offsets_at(task.item);
       const int64_t offset = (task.item * plan.rows + task.first_row) * columns;
-      multiply_panels(simd_,
-                      {.a = {.data = a + (operands[0] * plan.rows + task.first_row) * depth, .stride = depth},
-                       .rows = task.rows,
-                       .b = {b + operands[1] * stored_size(plan.b.depth, columns), depth, columns},
-                       .c = c + offset,
-                       .c_stride = columns,
-                       .epilogue = shifted(epilogue, offset, 0),
-                       .operands = operands_,
-                       .widened = widened},
-                      task.first_panel, task.last_panel);
+      multiply_panels(
+          simd_,
+          {.a = {.data = a + (operands[0] * plan.rows + task.first_row) * stride, .stride = stride},
+           .rows = task.rows,
+           .b = {b + operands[1] * stored_size(plan.b.depth, columns), depth, columns},
+           .c = c + offset,
+           .c_stride = columns,
+           .epilogue = shifted(epilogue, offset, 0),
+           .operands = operands_,
+           .widened = widened},
+          task.first_panel, task.last_panel);
     });
     plan.output.finish(context, simd_);
   }
@@ -149,7 +163,10 @@ class MatMulKernel final : public Kernel {
         float* panel = is_paired ? unrounded.data() : stored;
         pack(simd_, part, panel);
         scale(params_.alpha, panel, panel_size);
-        if (is_paired) pair_rows(simd_, panel, layout.depth, stored);
+        if (!is_paired) continue;
+        pair_rows(simd_, panel, layout.depth, stored);
+        std::fill(stored + ceil_div(layout.depth, 2) * simd_.panel_width,
+                  stored + stored_size(layout.depth, 1), 0.0F);
       }
     });
   }
@@ -175,17 +192,25 @@ class MatMulKernel final : public Kernel {
 
   int64_t stored_size(int64_t depth, int64_t columns) const {
     if (operands_ == Operands::RightHalves) return packed_size(simd_, depth, columns) / 2;
-    return (operands_ == Operands::Floats ? packed_size : paired_size)(simd_, depth, columns);
+    return packed_size(simd_, operands_ == Operands::Floats ? depth : pair_depth(depth), columns);
+  }
+
+  bool rounds_left() const { return operands_ == Operands::Pairs || operands_ == Operands::TilePairs; }
+
+  int64_t pair_depth(int64_t depth) const {
+    return round_up(ceil_div(depth, 2), operands_ == Operands::TilePairs ? kTileSide : 1);
+  }
+
+  int64_t left_stride(int64_t depth) const {
+    if (operands_ == Operands::TilePairs) return tile_stride(pair_depth(depth));
+    return rounds_left() ? pair_depth(depth) : depth;
   }
 
   const float* round_to_pairs(const KernelContext& context, const Plan& plan, const float* a) const {
     const int64_t depth = plan.b.depth;
     auto* pairs = context.scratch<float>(plan.converted);
-    context.threads().for_ranges(
-        context.input(0).element_count() / depth, depth, [&](int64_t begin, int64_t end) {
-          for (int64_t row = begin; row < end; ++row)
-            simd_.round_to_pairs(a + row * depth, depth, pairs + row * ceil_div(depth, 2));
-        });
+    round_rows_to_pairs(simd_, a, context.input(0).element_count() / depth, depth, pairs, left_stride(depth),
+                        context.threads());
     return pairs;
   }
 

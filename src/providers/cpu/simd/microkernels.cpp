@@ -45,7 +45,14 @@ const std::vector<Microkernels>& supported_microkernels() {
   static const std::vector<Microkernels> kTables = [] {
     std::vector<Microkernels> tables;
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX3
-    if ((hwy::SupportedTargets() & HWY_AVX3) != 0) tables.push_back(N_AVX3::make_table());
+    if ((hwy::SupportedTargets() & HWY_AVX3) != 0) {
+      if (const TileKernels* tiles = N_AVX3::tile_kernels()) {
+        Microkernels& table = tables.emplace_back(N_AVX3::make_table());
+        table.isa = "amx";
+        table.tiles = tiles;
+      }
+      tables.push_back(N_AVX3::make_table());
+    }
 #endif
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX2
     if ((hwy::SupportedTargets() & HWY_AVX2) != 0) tables.push_back(N_AVX2::make_table());
@@ -59,7 +66,7 @@ const std::vector<Microkernels>& supported_microkernels() {
 const Microkernels& select_microkernels(std::string_view max_isa) {
   // Each cap allows the names after it.
 #if HWY_ARCH_X86
-  constexpr auto kCaps = std::to_array<std::string_view>({"best", "avx512", "avx2", "portable"});
+  constexpr auto kCaps = std::to_array<std::string_view>({"best", "amx", "avx512", "avx2", "portable"});
 #else
   constexpr auto kCaps = std::to_array<std::string_view>({"best", HWY_ARCH_ARM_A64 ? "neon" : "portable"});
 #endif

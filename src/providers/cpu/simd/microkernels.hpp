@@ -68,6 +68,7 @@ struct SoftmaxBlock;
 struct InPlaceAttention;
 struct QuantizedKernels;
 struct NBitsKernels;
+struct TileKernels;
 
 struct Microkernels {
   std::string_view isa;
@@ -116,7 +117,7 @@ struct Microkernels {
   /// Whether `gemm_pairs` is faster than widening.
   bool prefers_pairs = false;
 
-  /// From float16.
+  /// From float16. `count` is a whole number of vectors.
   void (*widen_halves)(const std::uint16_t* x, float* y, int64_t count) = nullptr;
 
   void (*depthwise_row)(const DepthwiseRow& row) = nullptr;
@@ -127,6 +128,8 @@ struct Microkernels {
   // Each of these has the best dot product of bytes that goes with this instruction set.
   const QuantizedKernels* quantized = nullptr;
   const NBitsKernels* nbits = nullptr;
+  /// Null without a matrix unit.
+  const TileKernels* tiles = nullptr;
 };
 
 /// The tables that this CPU can run, widest first. There is always one.

@@ -96,7 +96,7 @@ TEST_P(Gemm, Bfloat16Products) {
     const std::span<float> c = floats(rows * columns);
     const PackedMatrix packed = pack(simd(), {b.data(), depth, columns, columns, 1},
                                      floats(packed_size(simd(), depth, columns)).data());
-    float* b_pairs = floats(paired_size(simd(), depth, columns)).data();
+    float* b_pairs = floats(packed_size(simd(), ceil_div(depth, 2), columns)).data();
     for (int64_t column = 0; column < columns; column += width)
       pair_rows(simd(), packed.data + column * depth, depth, b_pairs + column * half);
     float* a_pairs = floats(rows * half).data();

@@ -105,7 +105,7 @@ class NBits : public MicrokernelTest {
       simd().nbits->multiply_floats(product);
       expect_result("floats");
     }
-    if (!simd().isa.starts_with("avx") && simd().nbits->multiply_bytes == nullptr) return;
+    if ((simd().isa == "portable" || simd().isa == "neon") && simd().nbits->multiply_bytes == nullptr) return;
     ASSERT_NE(simd().nbits->multiply_bytes, nullptr);
     multiply_as_bytes(product);
     expect_result("bytes");
