@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import hf_hub_download
 
 from bench import cache, export_environment, text_forest, wheels
 from bench.suite import MODELS
@@ -26,7 +26,13 @@ _IN_WHEELS = {
 }
 # Folders with the weights, the configuration and the tokenizer.
 _CHECKPOINTS = {"smollm2_checkpoint": "HuggingFaceTB/SmolLM2-135M-Instruct"}
-_CHECKPOINT_FILES = ["model.safetensors", "config.json", "generation_config.json", "tokenizer*.json"]
+_CHECKPOINT_FILES = [
+    "model.safetensors",
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+]
 # A conversion of `bench.convert`, and its source.
 _CONVERTED = {
     "bert_base_int8": ("dynamic_int8", "bert_base"),
@@ -61,7 +67,8 @@ def _locate(name: str) -> Path:
         requirement, file = _IN_WHEELS[name]
         return wheels.unpacked(requirement) / file
     if name in _CHECKPOINTS:
-        return Path(snapshot_download(_CHECKPOINTS[name], allow_patterns=_CHECKPOINT_FILES))
+        files = [hf_hub_download(_CHECKPOINTS[name], file) for file in _CHECKPOINT_FILES]
+        return Path(files[0]).parent
     path = cache.model_path(name)
     if name in _CONVERTED and not path.exists():
         _convert(*_CONVERTED[name], path)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Iterator
+from numbers import Integral
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -16,6 +17,13 @@ from ferrule._native import Session
 def _require(condition: bool, message: str) -> None:
     if not condition:
         raise Error("invalid_argument", message)
+
+
+def _ids(tokens: Iterable[SupportsIndex], name: str) -> list[int]:
+    try:
+        return [operator.index(token) for token in tokens]
+    except TypeError:
+        raise Error("invalid_argument", f"{name} must be one flat sequence of token ids") from None
 
 
 def _nucleus(odds: NDArray[np.float64], top_p: float) -> NDArray[np.intp]:
@@ -64,11 +72,18 @@ def generate(
     _require(
         not isinstance(prompt, str | bytes), "the prompt must be token ids, not text. Tokenize it first."
     )
-    tokens = [operator.index(token) for token in prompt]
-    stops = {operator.index(token) for token in stop_tokens}
+    _require(
+        isinstance(session, Session),
+        "generate takes a ferrule.Session. An InferenceSession has one as its ferrule_session.",
+    )
+    tokens, stops = _ids(prompt, "the prompt"), set(_ids(stop_tokens, "stop_tokens"))
+    for name, number in {"max_new_tokens": max_new_tokens, "top_k": top_k or 0, "seed": seed or 0}.items():
+        _require(
+            isinstance(number, Integral) and number >= 0,
+            f"{name} is {number!r}. Give a whole number from 0 up.",
+        )
     _require(bool(tokens), "the prompt is empty. Give at least one token, such as the start of a text.")
     _require(min(tokens) >= 0, f"the prompt has the token {min(tokens)}, but ids cannot be negative")
-    _require(max_new_tokens >= 0, f"max_new_tokens is {max_new_tokens}, but cannot be negative")
     _require(0 <= temperature < math.inf, f"temperature is {temperature}. Give a positive number, or 0.")
     _require(top_k is None or top_k > 0, f"top_k is {top_k}. Give a positive number, or None for all tokens.")
     _require(0 < top_p <= 1, f"top_p is {top_p}, but must be above 0 and at most 1")

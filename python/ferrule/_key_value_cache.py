@@ -86,12 +86,14 @@ class KeyValueCache:
         self._logits = outputs["logits"]
         self._arrays = {past.name: _empty_cache(past, outputs[_present(past.name)]) for past in pasts}
         self._tokens: list[int] = []
-        # Any other reader, even of the shape alone, would take the capacity for the number of tokens.
+        caches = {*self._arrays, *map(_present, self._arrays)}
+        # Any other step, even a reader of the shape, would take the capacity for the number of tokens.
         self._is_in_place = _size(-1, self._logits) is not None and all(
             step.kernel == "attention.cached"
             for step in session.steps
-            if any(value.step is None and value.name in self._arrays for value in step.inputs)
+            if not caches.isdisjoint([*step.graph_outputs, *(value.name for value in step.inputs)])
         )
+        self._gives_last_logits = False
 
     @property
     def is_in_place(self) -> bool:
@@ -105,7 +107,11 @@ class KeyValueCache:
     def _next_logits(self, tokens: list[int]) -> NDArray[Any]:
         """The scores of the token that follows these."""
         # The last token is always run, for its logits.
-        del self._tokens[min(_common_length(self._tokens, tokens), len(tokens) - 1) :]
+        kept = min(_common_length(self._tokens, tokens), len(tokens) - 1)
+        # A cache that holds only a window of the latest tokens cannot be rewound.
+        if kept < len(self._tokens) and any(x.shape[2] < len(self._tokens) for x in self._arrays.values()):
+            kept = 0
+        del self._tokens[kept:]
         for start in range(len(self._tokens), len(tokens), _MAX_TOKENS_IN_A_RUN):
             piece = tokens[start : start + _MAX_TOKENS_IN_A_RUN]
             run = self._run_in_place if self._is_in_place else self._run_copying
@@ -126,10 +132,21 @@ class KeyValueCache:
                 self._arrays[name] = _with_capacity(array, max(2 * (start + count), _MIN_CAPACITY))
         # It is [batch, tokens, vocabulary], unless the model keeps the last token only.
         _, *rows, vocabulary = self._logits.shape or ()
-        shape: list[Any] = [1, *(1 if row == 1 else count for row in rows), vocabulary]
+        shape: list[Any] = [
+            1,
+            *(1 if row == 1 or self._gives_last_logits else count for row in rows),
+            vocabulary,
+        ]
         logits = np.empty(shape, self._logits.dtype)
         presents = {_present(name): array for name, array in self._arrays.items()}
-        self._session.run_into(inputs | self._arrays, presents | {"logits": logits})
+        try:
+            self._session.run_into(inputs | self._arrays, presents | {"logits": logits})
+        except Error as error:
+            # The declaration need not say so. Buffers are checked before any is written.
+            if self._gives_last_logits or not str(error).startswith("the buffer for output 'logits'"):
+                raise
+            self._gives_last_logits = True
+            return self._run_in_place(inputs, start, count)
         return logits
 
     def _run_copying(self, inputs: dict[str, NDArray[Any]], start: int, _count: int) -> NDArray[Any]:

@@ -42,8 +42,8 @@ def _layers(attention):
     )
 
 
-def grouped(*, last_only=False, counts_past=False, dtype=np.float32):
-    """As onnxruntime-genai's builder writes it. `counts_past` takes positions from the cache's shape."""
+def grouped(*, last_only=False, rows="tokens", counts_past=False, counts_present=False, dtype=np.float32):
+    """As onnxruntime-genai's builder writes it. The last two options use the shape of a cache."""
     body = """
         one = Constant<value_ints = [1]>()
         second = Constant<value_int = 1>()
@@ -72,10 +72,19 @@ def grouped(*, last_only=False, counts_past=False, dtype=np.float32):
                 "past_key_values.{i}.key", "past_key_values.{i}.value", seqlens, total, cos, sin)"""
         )
     )
+    if counts_present:
+        body = (
+            body.replace("hidden = ", "unmoved = ")
+            + """
+            held = Shape<start = 2, end = 3>("present.0.key")
+            shift = Gather(places, held)
+            hidden = Add(unmoved, shift)
+        """
+        )
     if last_only:
         body += "end = Constant<value_ints = [-1]>() kept = Gather<axis = 1>(hidden, end)\n"
     body += f"logits = MatMul({'kept' if last_only else 'hidden'}, head)"
-    return _model("", "size", body, "1" if last_only else "tokens", dtype)
+    return _model("", "size", body, rows, dtype)
 
 
 def _concatenating_attention(i):
@@ -135,6 +144,24 @@ def concatenating(*, merged=False):
     body += _layers(_concatenating_attention) + "logits = MatMul(hidden, head)"
     inputs = ", int64[batch, tokens] position_ids" + (", bool[1] use_cache_branch" if merged else "")
     return _model(inputs, 16, body)
+
+
+def windowed():
+    """Its cache holds the last three tokens, and the next is their sum."""
+    graph = """g (int64[b, s] input_ids, float[b, 1, p, 1] "past_key_values.0.key")
+        => (logits, "present.0.key") {
+        numbers = Cast<to = 1>(input_ids)
+        new = Reshape(numbers, column)
+        all = Concat<axis = 2>("past_key_values.0.key", new)
+        "present.0.key" = Slice(all, start, end, axis)
+        sum = ReduceSum<keepdims = 0>("present.0.key")
+        gaps = Sub(words, sum)
+        distances = Abs(gaps)
+        logits = Neg(distances)
+    }"""
+    lists = {"column": [1, 1, -1, 1], "start": [-3], "end": [POSITIONS], "axis": [2]}
+    weights = {name: np.int64(values) for name, values in lists.items()}
+    return text_model(graph, weights | {"words": np.arange(VOCABULARY, dtype="f")[None, None]})
 
 
 def constant(logits, inputs="int64[b, s] input_ids,", past="float[b, 1, p, 1]", output="present.0.key"):

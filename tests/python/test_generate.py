@@ -14,7 +14,9 @@ from graphs import model
 PROMPT = [3, 41, 7, 7, 19, 30]
 FORMS = {
     "grouped": (decoders.grouped(), True),
-    "last logits only": (decoders.grouped(last_only=True), True),
+    "last logits only": (decoders.grouped(last_only=True, rows="1"), True),
+    "last logits only, undeclared": (decoders.grouped(last_only=True, rows="kept"), True),
+    "reads the present's shape": (decoders.grouped(counts_present=True), False),
     "reads the cache's shape": (decoders.grouped(counts_past=True), False),
     "concatenating": (decoders.concatenating(), False),
     "merged": (decoders.concatenating(merged=True), False),
@@ -79,6 +81,13 @@ def test_a_cache_serves_any_sequence_of_prompts(form):
     for prompt in (PROMPT, longer, longer, PROMPT[:3], [*PROMPT[:2], 1, 2, 3], [8]):
         assert generated(form, prompt, 5, cache=cache) == generated(form, prompt, 5)
         assert len(cache) == len(prompt) + 4
+
+
+def test_a_cache_of_a_window_starts_again_after_an_edit():
+    session = ferrule.Session(decoders.windowed())
+    cache = ferrule.KeyValueCache(session)
+    for prompt in ([1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4, 9]):
+        assert list(ferrule.generate(session, prompt, max_new_tokens=1, cache=cache)) == [sum(prompt[-3:])]
 
 
 def test_a_cache_spares_the_tokens_that_it_holds(monkeypatch):
@@ -155,6 +164,9 @@ def test_a_seed_repeats_the_draws():
         ({"temperature": -1}, "temperature is -1"),
         ({"temperature": np.nan}, "temperature is nan"),
         ({"top_k": 0}, "top_k is 0"),
+        ({"top_k": 2.5}, "top_k is 2.5"),
+        ({"seed": -1}, "seed is -1"),
+        ({"prompt": np.int64([PROMPT])}, "one flat sequence"),
         ({"top_p": 0}, "top_p is 0"),
         ({"top_p": 1.5}, "top_p is 1.5"),
     ],

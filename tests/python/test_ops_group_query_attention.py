@@ -127,7 +127,14 @@ def test_the_cache_need_not_be_an_output():
 @pytest.mark.parametrize("tokens", [1, 6, 9])
 def test_a_layer_may_share_the_cache_of_another(tokens):
     nothing = random(1, 0, 32)
-    agree(*node(tokens, [9], 9, key=nothing, value=nothing, pairs=8))
+    inputs, attributes = node(tokens, [9], 9, key=nothing, value=nothing, pairs=8)
+    agree(inputs, attributes)
+    # Without a present, the past is read where it lies.
+    results = []
+    for outputs in (OUTPUTS, OUTPUTS[:1]):
+        data, feeds = node_model(OP, inputs, outputs, **attributes)
+        results.append(ferrule.Session(data).run(feeds)["y"])
+    np.testing.assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("tokens", [3, 8])
@@ -188,6 +195,7 @@ BYTES = np.zeros((1, 2, 5, 16), np.int8)
         ({"k_norm_weight": random(16)}, "not implemented with 'k_norm_weight'"),
         ({"q_norm_epsilon": 0.1}, "not implemented with the attribute 'q_norm_epsilon'"),
         ({"sliding_window_cache": 1, "local_window_size": 4}, "not implemented with 'sliding_window_cache'"),
+        ({"kv_cache_bit_width": 4}, "not implemented with 'kv_cache_bit_width'"),
         ({"qk_output": 1}, "not implemented with 'qk_output'"),
         ({"num_heads": 3}, "3 query heads cannot share 2 key heads"),
         ({"num_heads": 10}, "does not divide into 10 heads"),

@@ -48,7 +48,8 @@ def run_in_place(
 ) -> dict[str, Any] | None:
     """The results; or None, with nothing written, if no buffer is an input or the shapes cannot be told."""
     arrays, buffers = _arrays(inputs), _arrays(targets)
-    if not any(np.may_share_memory(x, y) for y in buffers.values() for x in arrays.values()):
+    starts = {array.ctypes.data for array in arrays.values()}
+    if not any(buffer.ctypes.data in starts for buffer in buffers.values()):
         return None
     info = _INFOS.get(session) or _INFOS.setdefault(session, session.info)
     sizes = _named_sizes(info, arrays)

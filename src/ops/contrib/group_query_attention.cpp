@@ -119,7 +119,7 @@ GroupQueryParams group_query_params(const Node& node) {
           .is_smooth = node.attributes.get_int("smooth_softmax", 0) == 1};
 }
 
-void add_group_query_attention(OperatorTable& table) {
+void add_contrib_decoder_operators(OperatorTable& table) {
   // The last six attributes matter only with features that are refused.
   table.add({.type = "GroupQueryAttention",
              .rule = group_query_rule,

@@ -58,6 +58,4 @@ struct GroupQueryParams {
 
 GroupQueryParams group_query_params(const Node& node);
 
-void add_group_query_attention(OperatorTable& table);
-
 }  // namespace ferrule::detail

@@ -42,6 +42,8 @@ constexpr auto kOmissions = std::to_array<Omission>({
     {"GroupQueryAttention", "'v_scale'", has_input<GroupQueryParams::kValueScale>},
     {"GroupQueryAttention", "'k_quant_type'", [](const Node& n) { return quantizes(n, "k_quant_type"); }},
     {"GroupQueryAttention", "'v_quant_type'", [](const Node& n) { return quantizes(n, "v_quant_type"); }},
+    {"GroupQueryAttention", "'kv_cache_bit_width'",
+     [](const Node& n) { return n.attributes.get_int("kv_cache_bit_width", 0) != 0; }},
     {"GroupQueryAttention", "'q_norm_weight'", has_input<GroupQueryParams::kQueryNorm>},
     {"GroupQueryAttention", "'k_norm_weight'", has_input<GroupQueryParams::kKeyNorm>},
     {"GroupQueryAttention", "'sliding_window_cache'",

@@ -28,6 +28,8 @@ struct Sizes {
   /// The queries are the start of their sequences, and padded on the right.
   bool is_prompt;
   bool has_new_keys;
+  /// No new cache is needed.
+  bool attends_to_past;
 };
 
 struct Plan {
@@ -67,8 +69,7 @@ class DecodingStep {
   void run() const {
     int64_t longest = 0;
     for (int64_t item = 0; item < sizes_.batch; ++item) longest = std::max(longest, sequence(item).length);
-    keep_past(0);
-    keep_past(1);
+    for (std::size_t which = 0; which < 2 && !sizes_.attends_to_past; ++which) keep_past(which);
     context_.threads().for_ranges(sizes_.batch * sizes_.tokens, params_.query_heads * sizes_.head,
                                   [&](int64_t begin, int64_t end) {
                                     for (int64_t token = begin; token < end; ++token) add_token(token);
@@ -105,6 +106,11 @@ class DecodingStep {
     float* start = context_.has_output(kPresentKey) ? context_.output(kPresentKey + which).data<float>()
                                                     : context_.scratch<float>(plan_.cache[which]);
     return start + head * sizes_.capacity * sizes_.head;
+  }
+
+  const float* attended(std::size_t which, int64_t head) const {
+    if (!sizes_.attends_to_past) return cache(which, head);
+    return context_.input(kPastKey + which).data<float>() + head * sizes_.past_capacity * sizes_.head;
   }
 
   void keep_past(std::size_t which) const {
@@ -178,8 +184,8 @@ class DecodingStep {
     const Strides& strides = plan_.bias_strides;
     return {.q = {(params_.rotates ? rotated_queries(token) : heads_of(kQuery, token)) + head * size, size,
                   params_.rotates ? width : params_.heads_in_query() * size},
-            .k = cache(0, group),
-            .v = cache(1, group),
+            .k = attended(0, group),
+            .v = attended(1, group),
             .keys = state.length,
             .mask = {bias != nullptr ? bias + item * strides[0] + head * strides[1] : nullptr, strides[1],
                      strides[2]},
@@ -227,7 +233,7 @@ class GroupQueryKernel final : public UpdatingKernel {
     if (context.has_input(kBias))
       plan.bias_strides = broadcast_strides(context.input(kBias).shape(), context.input(kBias).shape());
     if (params_.rotates) plan.queries = context.reserve_scratch<float>(context.output().element_count());
-    if (!context.has_output(kPresentKey)) {
+    if (!context.has_output(kPresentKey) && !sizes.attends_to_past) {
       for (std::size_t& place : plan.cache)
         place = context.reserve_scratch<float>(checked_mul(groups.groups * sizes.head, sizes.capacity));
     }
@@ -242,6 +248,7 @@ class GroupQueryKernel final : public UpdatingKernel {
     const Shape& query = context.input(kQuery).shape();
     const int64_t total = *context.input(kTotalLength).data<std::int32_t>();
     const int64_t past = context.has_input(kPastKey) ? context.input(kPastKey).shape()[2] : 0;
+    const bool has_new_keys = params_.is_packed || context.input(kKey).shape()[1] > 0;
     return {.batch = query[0],
             .tokens = query[1],
             .head = query[2] / params_.heads_in_query(),
@@ -249,7 +256,8 @@ class GroupQueryKernel final : public UpdatingKernel {
             .past_capacity = past,
             .capacity = std::max(past, total),
             .is_prompt = query[1] == total && !context.has_input(kQueryCounts),
-            .has_new_keys = params_.is_packed || context.input(kKey).shape()[1] > 0};
+            .has_new_keys = has_new_keys,
+            .attends_to_past = !has_new_keys && past > 0 && !context.has_output(kPresentKey)};
   }
 
   const Microkernels& simd_;
