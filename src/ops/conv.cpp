@@ -192,7 +192,7 @@ void add_conv_operators(OperatorTable& table) {
              .inputs = {2, kIntegerLayerInputs},
              .attributes = "auto_pad dilations group kernel_shape pads strides "
                            "activation activation_alpha activation_beta residual_last "
-                           "output_dtype output_grid inner_grid residual_grid",
+                           "output_dtype output_grid inner_step inner_grid residual_grid",
              .domain = kFerruleDomain});
   table.add({.type = "DepthwiseBlock",
              .rule = depthwise_block_rule,

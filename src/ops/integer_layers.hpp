@@ -3,9 +3,9 @@
 //
 //   - without a scale, the sums plus the integer bias, in int32;
 //   - with one, those times the scale, through the epilogue, in float32;
-//   - with `output_dtype`, those in bytes, on the `output_grid`. A residual is then bytes of the same shape
-//   on
-//     the `residual_grid`, and the value is rounded to the `inner_grid` before it is added.
+//   - with `output_dtype`, those in bytes, on the `output_grid`. A residual is then bytes of the same
+//     shape on the `residual_grid`. Before it is added, the value is rounded to bytes in steps of
+//     `inner_step`, which are read on the `inner_grid`.
 //
 // A grid is the floats {scale, zero point, lowest, highest}. Only passes make these nodes, and they answer
 // for the types and for the sizes of the constants.

@@ -109,7 +109,7 @@ void add_matmul_operators(OperatorTable& table) {
              .rule = integer_linear_rule,
              .inputs = {2, kIntegerLayerInputs},
              .attributes = "transB activation activation_alpha activation_beta residual_last "
-                           "output_dtype output_grid inner_grid residual_grid",
+                           "output_dtype output_grid inner_step inner_grid residual_grid",
              .domain = kFerruleDomain});
 }
 

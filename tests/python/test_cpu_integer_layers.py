@@ -203,6 +203,11 @@ REQUANTIZED = "m = QuantizeLinear(c, ms, m0) mf = DequantizeLinear(m, ms, m0) a 
         ("r = Clip(c, low, high) y = QuantizeLinear(r, ys, y0)", "+bias+quantize", []),
         (REQUANTIZED + "r = Relu(a) y = QuantizeLinear(r, ys, y0)", "+bias+residual+quantize", []),
         (REQUANTIZED + "y = QuantizeLinear(a, ys, y0)", "+bias+residual+quantize", []),
+        (
+            REQUANTIZED.replace("(m, ms", "(m, ys") + "y = QuantizeLinear(a, ys, y0)",
+            "+bias+residual+quantize",
+            [],
+        ),
         ("r = LeakyRelu<alpha=0.5>(c) y = QuantizeLinear(r, ys, y0)", "+bias+leaky_relu", ["QuantizeLinear"]),
         (
             "a = Add(c, xf) y = QuantizeLinear(a, ys, y0)",
@@ -248,7 +253,7 @@ def test_qdq_products(node, axis, is_fused):
     [
         (REQUANTIZED + "y = QuantizeLinear(a, ys, y0)", "y, m"),
         (REQUANTIZED + "y = QuantizeLinear(a, ys, y0)", "y, c"),
-        (REQUANTIZED.replace("(m, ms, m0)", "(m, ys, m0)") + "y = QuantizeLinear(a, ys, y0)", "y"),
+        (REQUANTIZED.replace("(m, ms, m0)", "(m, ms, y0)") + "y = QuantizeLinear(a, ys, y0)", "y"),
         (REQUANTIZED.replace("(xf, mf)", "(mf, mf)") + "y = QuantizeLinear(a, ys, y0)", "y"),
         (REQUANTIZED + "r = Abs(a) y = QuantizeLinear(r, ys, y0)", "y"),
         ("y = QuantizeLinear(c, ws, w0)", "y"),
@@ -262,3 +267,44 @@ def test_near_misses_of_requantization(tail, outputs):
     data = graph(body, inputs, qdq_weights(np.int8, np.int8, 20, 20), outputs)
     session = check(data, inputs, as_written(data, inputs))
     assert not any("residual+quantize" in step.kernel for step in computing_steps(session))
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_zero_point_of_a_wrong_size_is_refused(count):
+    body = QDQ.format(axis=1, node="MatMul(xf, wf)") + "y = Identity(c)"
+    weights = qdq_weights(np.int8, np.int8, 20, 20)
+    del weights["x0"]
+    session = ferrule.Session(model(f"g (int8[2,20] x, int8[k] x0) => (y) {{ {body} }}", weights, opset=21))
+    with pytest.raises(ferrule.Error, match="zero point"):
+        session.run({"x": draw(np.int8, 2, 20), "x0": draw(np.int8, count)})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(
+    "window",
+    [
+        "kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]",
+        "kernel_shape=[2,3], dilations=[2,2], strides=[3,2], ceil_mode=1",
+    ],
+)
+@pytest.mark.parametrize(
+    ("pool", "outputs", "in_bytes"),
+    [
+        ("y = MaxPool<{}>(m)", "y", True),
+        ("y, i = MaxPool<{}>(m)", "y, i", False),
+        ("f = DequantizeLinear(m, ms, m0) p = MaxPool<{}>(f) y = QuantizeLinear(p, ms, m0)", "y", True),
+        ("f = DequantizeLinear(m, ms, m0) p = MaxPool<{}>(f) y = QuantizeLinear(p, ys, m0)", "y", False),
+        ("f = DequantizeLinear(m, ms, m0) p = MaxPool<{}>(f) y = QuantizeLinear(p, ms, y0)", "y", False),
+        (
+            "f = DequantizeLinear(m, ms, m0) p, i = MaxPool<{}>(f) y = QuantizeLinear(p, ms, m0)",
+            "y, i",
+            False,
+        ),
+    ],
+)
+def test_a_max_pool_stays_in_bytes(pool, outputs, in_bytes, window, dtype):
+    inputs = {"x": draw(dtype, 2, 8, 9, 12)}
+    body = QDQ.format(axis=0, node="Conv(xf, wf)") + "m = QuantizeLinear(c, ms, m0) " + pool.format(window)
+    data = graph(body, inputs, qdq_weights(dtype, np.int8, 37, 8, 1, 1), outputs)
+    session = check(data, inputs, as_written(data, inputs))
+    assert (op_types(session) == ["Transpose", "IntegerConv", "ChannelsLastMaxPool", "Transpose"]) == in_bytes

@@ -64,6 +64,7 @@ KEY_MASK = mask_of("keys", TOKENS)
         ([*PROJECTION, KEY_MASK], ["y"], {"mask_filter_value": -3.4028235e38}),
         ([*PROJECTION, KEY_MASK * 3 - 1], ["y"], {}),
         ([*PROJECTION, np.int32([[1], [1]])], ["y"], {}),
+        ([*PROJECTION, np.int32([[0], [1]])], ["y"], {"mask_filter_value": -3.4028235e38}),
         ([*PROJECTION, None, None, random(BATCH, HEADS, TOKENS, TOKENS)], ["y"], {}),
         ([*PROJECTION, KEY_MASK, None, random(1, HEADS, TOKENS, TOKENS)], ["y"], {"unidirectional": 1}),
     ],
@@ -216,7 +217,8 @@ def test_attention_reads_its_projections_in_place(body, products, unidirectional
     kernels = fused_kernels(graph, weights, {"x": X, "mask": KEY_MASK}, dtype)
     making_masks = {"equal", "greater", "lessorequal", "or", "range", "where"}
     heavy = [kernel for kernel in kernels if kernel not in making_masks]
-    assert heavy == ["gemm.packed+bias"] * products + ["attention", "gemm.packed"]
+    gemm = "gemm.f16" if dtype is np.float16 else "gemm.packed"
+    assert heavy == [f"{gemm}+bias"] * products + ["attention", gemm]
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,10 @@ class Masking {
     const Dims& q = x_.q.dims();
     const Dim keys = known_size(x_.k, 2);
     check_broadcasts(name, mask, mask.rank() == 2 ? Dims{q[0], keys} : Dims{q[0], q[2], keys});
-    return mask.op("Greater", {mask.scalar(0)}).unsqueeze(mask.rank() == 2 ? Ints{1, 2} : Ints{1});
+    const Term shown = mask.op("Greater", {mask.scalar(0)});
+    if (mask.rank() == 3) return shown.unsqueeze({1});
+    // ONNX Runtime takes one value for all of a sequence's keys to hide none.
+    return shown.op("Or", {mask.size(1).op("Equal", {e_.ints({1})})}).unsqueeze({1, 2});
   }
 
   /// The vector holds where each sequence's keys end. If it is twice as long as the batch, their starts

@@ -136,8 +136,11 @@ class Runner {
       for (const uint8_t* row : input_rows) {
         if (row != nullptr && is_one_run) {
           const uint8_t* from = row + start * channels;
-          run <= kShortCopy&& end - from >= kShortCopy ? std::copy_n(from, kShortCopy, to)
-                                                       : std::copy_n(from, run, to);
+          if (run <= kShortCopy && end - from >= kShortCopy) {
+            std::copy_n(from, kShortCopy, to);
+          } else {
+            std::copy_n(from, run, to);
+          }
           to += run;
           continue;
         }

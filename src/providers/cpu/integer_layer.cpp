@@ -58,6 +58,7 @@ class IntegerLayerKernel final : public Kernel {
                                                                   : Result::Sums;
     result_.grid = grid.value_or(ByteGrid{});
     result_.inner_grid = grid_attribute(attributes, "inner_grid").value_or(result_.grid);
+    step_ = attributes.get_float("inner_step", result_.grid.scale);
     result_.residual_grid = grid_attribute(attributes, "residual_grid").value_or(ByteGrid{});
     result_.stride = columns_;
     result_.row_factors = zeros_.data();
@@ -101,7 +102,7 @@ class IntegerLayerKernel final : public Kernel {
       result.epilogue = plan.output.epilogue(context);
     } else if (result.result == Result::Bytes) {
       for (float* values : {scales, biases})
-        simd_.binary(BinaryOp::Div, values, 1, &result.inner_grid.scale, 0, values, columns_);
+        simd_.binary(BinaryOp::Div, values, 1, &step_, 0, values, columns_);
       if (context.has_input(kResidualInput)) result.residual = bytes_of(context.input(kResidualInput));
     }
     const Tensor& x = context.input(0);
@@ -126,6 +127,8 @@ class IntegerLayerKernel final : public Kernel {
   std::vector<std::int32_t> zeros_;
   std::unique_ptr<IntegerMethod> method_;
   std::string name_;
+  /// Of the first rounding to bytes.
+  float step_ = 1;
   /// What is the same in every run.
   Requantization result_;
 };

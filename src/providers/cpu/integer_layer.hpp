@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "passes/pass.hpp"
+#include "passes/rewrite.hpp"
 #include "providers/cpu/simd/quantized.hpp"
 #include "runtime/kernel_registry.hpp"
 
@@ -22,6 +22,10 @@ std::shared_ptr<const Pass> fuse_requantization();
 
 std::optional<ByteGrid> grid_attribute(const Attributes& attributes, std::string_view name);
 void set_grid_attribute(Attributes& attributes, std::string_view name, const ByteGrid& grid);
+
+/// Of a QuantizeLinear or DequantizeLinear between float32 and bytes, if it is constant and the scale
+/// positive.
+std::optional<ByteGrid> constant_grid(const Match& match, const Node& node);
 
 void add_integer_layer_kernels(KernelRegistry& registry, const Microkernels& simd);
 

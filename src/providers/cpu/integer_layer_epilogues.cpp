@@ -36,20 +36,6 @@ bool fits_channels(const Match& m, std::string_view name) {
   return shape->element_count() == 1 || (shape->element_count() == channels && shape->back() == channels);
 }
 
-/// Of a QuantizeLinear or DequantizeLinear between float32 and bytes, if it is constant and the scale
-/// positive.
-std::optional<ByteGrid> constant_grid(const Match& match, const Node& node) {
-  const Edge* zero = node.input(2);
-  if (!is_byte_conversion(node) || !node.inputs[1]->is_constant() ||
-      (zero != nullptr && !zero->is_constant()))
-    return std::nullopt;
-  const float scale = match.floats(node.inputs[1])[0];
-  if (!std::isnormal(scale) || scale < 0) return std::nullopt;
-  const Tensor value = zero != nullptr ? match.value(zero) : Tensor();
-  const Edge* bytes = node.is("QuantizeLinear") ? node.outputs[0] : node.inputs[0];
-  return byte_grid(bytes->type.dtype, scale, zero != nullptr ? &value : nullptr);
-}
-
 /// The part of a grid that values reach after an activation, if that only clamps.
 std::optional<ByteGrid> clamped_grid(std::optional<ByteGrid> grid,
                                      const std::optional<Activation>& activation) {
@@ -93,9 +79,9 @@ bool takes_quantized_residual(const Match& m) {
   const std::optional<ByteGrid> read = constant_grid(m, m.node("value"));
   const std::optional<Dims>& dims = m["layer"]->type.dims;
   const std::optional<Dims>& residual = m["bytes"]->type.dims;
-  return written && read && written->scale == read->scale && written->zero == read->zero &&
-         layer.input(kResidualInput) == nullptr && m["bytes"] != m["layer"] && dims && residual &&
-         same(*dims, *residual) && constant_grid(m, m.node("residual")) && sum_grid(m);
+  return written && read && written->zero == read->zero && layer.input(kResidualInput) == nullptr &&
+         m["bytes"] != m["layer"] && dims && residual && same(*dims, *residual) &&
+         constant_grid(m, m.node("residual")) && sum_grid(m);
 }
 
 void add_quantized_residual(RewritePass& rules) {
@@ -105,14 +91,28 @@ void add_quantized_residual(RewritePass& rules) {
       op("QuantizeLinear", {sum | any_op({sum}).named("clamp")}), takes_quantized_residual, [](Match& m) {
         NodeSpec spec = layer_spec(m);
         spec.inputs[kResidualInput] = m["bytes"];
-        set_grid_attribute(spec.attributes, "inner_grid",
-                           grid_attribute(spec.attributes, "output_grid").value());
+        ByteGrid inner = grid_attribute(spec.attributes, "output_grid").value();
+        spec.attributes.set("inner_step", inner.scale);
+        inner.scale = constant_grid(m, m.node("value")).value().scale;
+        set_grid_attribute(spec.attributes, "inner_grid", inner);
         set_grid_attribute(spec.attributes, "residual_grid", constant_grid(m, m.node("residual")).value());
         return build_with_byte_result(m, std::move(spec), sum_grid(m).value());
       });
 }
 
 }  // namespace
+
+std::optional<ByteGrid> constant_grid(const Match& match, const Node& node) {
+  const Edge* zero = node.input(2);
+  if (!is_byte_conversion(node) || !node.inputs[1]->is_constant() ||
+      (zero != nullptr && !zero->is_constant()))
+    return std::nullopt;
+  const float scale = match.floats(node.inputs[1])[0];
+  if (!std::isnormal(scale) || scale < 0) return std::nullopt;
+  const Tensor value = zero != nullptr ? match.value(zero) : Tensor();
+  const Edge* bytes = node.is("QuantizeLinear") ? node.outputs[0] : node.inputs[0];
+  return byte_grid(bytes->type.dtype, scale, zero != nullptr ? &value : nullptr);
+}
 
 std::shared_ptr<const Pass> fuse_integer_scales() {
   auto rules = std::make_shared<RewritePass>("fuse_integer_scales");

@@ -34,6 +34,16 @@ bool is_layer(const Match& m) {
   return weights.rank() <= 2 + kImageAxes && m["x"]->type.has_rank(weights.rank());
 }
 
+/// For a node whose first input is an image of this rank.
+Edge* build_channels_last(Match& m, NodeSpec spec, std::size_t rank) {
+  const Ints perm = channels_last_permutation(rank);
+  spec.inputs[0] = m.transpose(spec.inputs[0], perm);
+  spec.inputs[0]->layout = Layout::ChannelsLast;
+  Edge* result = m.build(std::move(spec));
+  result->layout = Layout::ChannelsLast;
+  return m.transpose(result, inverse_permutation(perm));
+}
+
 /// `inputs` has those of the layer that are not the first two.
 Edge* build_layer(Match& m, std::vector<Edge*> inputs) {
   const Node& product = m.node("product");
@@ -43,12 +53,8 @@ Edge* build_layer(Match& m, std::vector<Edge*> inputs) {
   if (!product.is("Conv"))
     return m.build(
         {"IntegerLinear", inputs, {{"transB", int64_t{column_axis(product) == 0 ? 1 : 0}}}, domain});
-  const Ints perm = channels_last_permutation(m["w"]->weight->shape.rank());
-  inputs[0] = m.transpose(m["x"], perm);
-  inputs[0]->layout = Layout::ChannelsLast;
-  Edge* result = m.build({"IntegerConv", inputs, product.attributes, domain});
-  result->layout = Layout::ChannelsLast;
-  return m.transpose(result, inverse_permutation(perm));
+  return build_channels_last(m, {"IntegerConv", inputs, product.attributes, domain},
+                             m["w"]->weight->shape.rank());
 }
 
 // The standard's integer operators expand to a product of bytes that are widened, less their zero points.
@@ -135,6 +141,10 @@ bool is_dequantized_product(const Match& m) {
   if (m.result().dtype != Float32 || !is_layer(m) || !is_byte_conversion(m.node("input")) ||
       !has_column_scales(m))
     return false;
+  if (const Edge* zero = m.node("input").input(2)) {
+    const std::optional<Shape> shape = zero->type.static_shape();
+    if (!shape || shape->element_count() != 1) return false;
+  }
   const Shape& weights = m["w"]->weight->shape;
   const int64_t columns = weights[column_axis(m.root())];
   return weights.element_count() / columns <= kMaxExactDepth && is_product_with_bias(m.root(), columns);
@@ -154,6 +164,31 @@ void add_dequantized_products(RewritePass& rules) {
                                         op("DequantizeLinear", {constant("w")}).named("weights").shared()};
   rules.add((op("Conv", factors) | op("MatMul", factors) | op("Gemm", factors)).named("product"),
             is_dequantized_product, build_dequantized_product);
+}
+
+// The largest byte stands for the largest number, so a pool between two layers needs no floats.
+
+bool pools_bytes(const Match& m) {
+  const std::optional<Dims>& dims = m["x"]->type.dims;
+  return is_byte(m["x"]->type.dtype) && dims && dims->size() >= 3 && dims->size() <= 2 + kImageAxes;
+}
+
+void add_byte_pools(RewritePass& rules) {
+  const auto build = [](Match& m) {
+    return build_channels_last(
+        m, {"ChannelsLastMaxPool", {m["x"]}, m.node("pool").attributes, std::string(kFerruleDomain)},
+        m["x"]->type.dims->size());
+  };
+  rules.add(op("MaxPool", {any("x")}).named("pool"), pools_bytes, build);
+  const Pattern input = op("DequantizeLinear", {any("x")}).named("input").shared();
+  rules.add(
+      op("QuantizeLinear", {op("MaxPool", {input}).named("pool")}),
+      [](const Match& m) {
+        const std::optional<ByteGrid> grid = constant_grid(m, m.root());
+        return pools_bytes(m) && grid && std::isfinite(grid->scale * UINT8_MAX) &&
+               grid == constant_grid(m, m.node("input"));
+      },
+      build);
 }
 
 /// A pattern cannot replace a node that has three results.
@@ -191,6 +226,7 @@ std::shared_ptr<const Pass> find_integer_layers() {
   auto rules = std::make_shared<RewritePass>("find_integer_layers");
   add_integer_products(*rules);
   add_dequantized_products(*rules);
+  add_byte_pools(*rules);
   return rules;
 }
 

@@ -16,6 +16,7 @@ struct ByteGrid {
 
   /// For a grid that has all the values of its type.
   bool is_signed() const { return low < 0; }
+  bool operator==(const ByteGrid&) const = default;
 };
 
 /// Turns a byte into the one that is 128 away in the other type, and so keeps the order.
