@@ -6,7 +6,7 @@ import platform
 import subprocess
 from pathlib import Path
 
-_VECTOR_FLAGS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+_VECTOR_FLAGS = {"amx_tile": "AVX-512 and AMX", "avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
 
 
 def describe_cpu(cpuinfo: str) -> str:

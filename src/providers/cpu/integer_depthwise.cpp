@@ -1,5 +1,5 @@
 // A depthwise convolution has no depth for a dot product of bytes, so it runs on the float32 kernel, which is
-// exact for such small whole numbers. Only the input rows under the window are held as floats.
+// exact for such small whole numbers.
 #include <bit>
 
 #include "providers/cpu/conv_method.hpp"
@@ -8,9 +8,8 @@
 namespace ferrule::detail::cpu {
 namespace {
 
-// Sums start from this number. While they stay within 2^22 of it, their bits count in steps of 1, and so are
-// the int32 sums with an offset. That holds for so many products of at most 255 * 255.
-constexpr float kAnchor = 0x1.8p23F;
+// Sums start from `kAnchor`, so that their bits are the int32 sums with an offset. That holds for so many
+// products of at most 255 * 255.
 constexpr int64_t kMaxTaps = 64;
 // Sums that are read again from the first-level cache.
 constexpr int64_t kBlockSums = 4 * 1024;
@@ -33,13 +32,10 @@ class IntegerDepthwise final : public IntegerMethod {
 
   IntegerRunner plan(KernelContext& context, const ImageGeometry& geometry) const override {
     const int64_t channels = geometry.input_channels;
-    std::vector<Places> places;
-    for (std::size_t thread = 0; thread < context.threads().count(); ++thread) {
-      places.push_back(
-          {context.reserve_scratch<float>(ring_size(geometry) * geometry.width().input * channels),
-           context.reserve_scratch<const std::uint8_t*>(ring_size(geometry)),
-           context.reserve_scratch<float>(geometry.width().output * channels)});
-    }
+    // For each thread, a row of sums in the scratch.
+    std::vector<std::size_t> places(context.threads().count());
+    for (std::size_t& place : places)
+      place = context.reserve_scratch<float>(geometry.width().output * channels);
     const int64_t rows = geometry.output_rows();
     const int64_t work =
         context.output().element_count() / kMinBandWork * geometry.tap_rows() * geometry.width().kernel;
@@ -48,49 +44,23 @@ class IntegerDepthwise final : public IntegerMethod {
       for (int64_t n = 0; n < channels; ++n)
         operands.offsets[n] = wrapped(int64_t{operands.offsets[n]} - std::bit_cast<std::int32_t>(kAnchor));
       run.threads().for_each(bands, [&](int64_t band, std::size_t thread) {
-        convolve(run, places[thread], geometry, operands, rows * band / bands, rows * (band + 1) / bands);
+        convolve(run.scratch<float>(places[thread]), geometry, operands, rows * band / bands,
+                 rows * (band + 1) / bands);
       });
     };
   }
 
  private:
-  /// One thread's, in the scratch.
-  struct Places {
-    std::size_t ring;
-    /// For each row of the ring, the input row that it holds.
-    std::size_t sources;
-    std::size_t sums;
-  };
-
-  static int64_t ring_size(const ImageGeometry& geometry) {
-    return std::min(geometry.height().extent(), geometry.height().input);
-  }
-
-  void convolve(const KernelContext& context, const Places& places, const ImageGeometry& geometry,
-                const IntegerOperands& operands, int64_t first_row, int64_t last_row) const {
-    const int64_t channels = geometry.input_channels;
-    const int64_t row_size = geometry.width().input * channels;
-    auto* sources = context.scratch<const std::uint8_t*>(places.sources);
-    std::fill_n(sources, ring_size(geometry), nullptr);
-    std::array<const std::uint8_t*, kMaxTaps> byte_rows{};
-    std::array<const float*, kMaxTaps> float_rows{};
+  void convolve(float* sums, const ImageGeometry& geometry, const IntegerOperands& operands,
+                int64_t first_row, int64_t last_row) const {
+    std::array<const std::uint8_t*, kMaxTaps> inputs{};
     DepthwiseRow arguments = depthwise_row(geometry, weights_.get());
-    arguments.inputs = float_rows.data();
-    arguments.y = context.scratch<float>(places.sums);
+    arguments.y = sums;
     arguments.epilogue.bias = anchors_.data();
     for (int64_t row = first_row; row < last_row; ++row) {
-      geometry.find_input_rows(operands.x, row, byte_rows.data());
-      for (std::size_t tap = 0; tap < static_cast<std::size_t>(geometry.tap_rows()); ++tap) {
-        float_rows[tap] = nullptr;
-        if (byte_rows[tap] == nullptr || row_size == 0) continue;
-        const int64_t slot = (byte_rows[tap] - operands.x) / row_size % ring_size(geometry);
-        float* floats = context.scratch<float>(places.ring) + slot * row_size;
-        if (std::exchange(sources[slot], byte_rows[tap]) != byte_rows[tap])
-          simd_.quantized->dequantize(byte_rows[tap], operands.grid, floats, row_size);
-        float_rows[tap] = floats;
-      }
-      simd_.depthwise_row(arguments);
-      finish_row(context.scratch<std::int32_t>(places.sums), row * arguments.output_width,
+      geometry.find_input_rows(operands.x, row, inputs.data());
+      simd_.quantized->depthwise_row(arguments, inputs.data(), operands.grid);
+      finish_row(reinterpret_cast<const std::int32_t*>(sums), row * arguments.output_width,
                  arguments.output_width, operands.result);
     }
   }

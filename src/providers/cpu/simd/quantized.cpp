@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "providers/cpu/simd/byte_products-inl.hpp"
+#include "providers/cpu/simd/depthwise-inl.hpp"
 #include "providers/cpu/simd/gemm-inl.hpp"
 #include "providers/cpu/simd/quantized.hpp"
 
@@ -15,9 +16,6 @@ namespace {
 using std::uint8_t;
 
 constexpr hn::Rebind<uint8_t, Tag> kNarrowTag;
-// Numbers near this one lie 1 apart, so adding it rounds to nearest even and leaves the integer in the low
-// bits.
-constexpr float kAnchor = 0x1.8p23F;
 
 HWY_INLINE IntVector as_ints(Vector bits) { return hn::BitCast(kIntTag, bits); }
 HWY_INLINE Vector as_floats(IntVector bits) { return hn::BitCast(kTag, bits); }
@@ -38,7 +36,12 @@ HWY_INLINE IntVector load_bytes(const uint8_t* from, Part part) {
 }
 
 HWY_INLINE void store_low_bytes(IntVector values, uint8_t* to, Whole /*access*/) {
+#if HWY_TARGET == HWY_AVX3
+  // Highway takes several shuffles for this.
+  hn::StoreU(hn::Vec128<uint8_t>{_mm512_maskz_cvtepi32_epi8(0xFFFF, values.raw)}, kNarrowTag, to);
+#else
   hn::StoreU(hn::TruncateTo(kNarrowTag, hn::BitCast(hn::RebindToUnsigned<Tag>(), values)), kNarrowTag, to);
+#endif
 }
 
 HWY_INLINE void store_low_bytes(IntVector values, uint8_t* to, Part part) {
@@ -84,18 +87,28 @@ class Rounder {
 class StepReader {
  public:
   explicit StepReader(const ByteGrid& grid)
-      : flip_(hn::Set(kIntTag, grid.is_signed() ? kSignFlip : 0)),
-        zero_(hn::Set(kIntTag, static_cast<std::int32_t>(grid.zero - grid.low))) {}
+      : flip_(splat(kAnchor + (grid.is_signed() ? kSignFlip : 0))),
+        zero_(splat(kAnchor + grid.zero - grid.low)) {}
 
   template <typename Access>
   HWY_INLINE Vector load(const uint8_t* from, Access access) const {
-    return hn::ConvertTo(kTag, hn::Sub(hn::Xor(load_bytes(from, access), flip_), zero_));
+    return hn::Sub(hn::Xor(as_floats(load_bytes(from, access)), flip_), zero_);
   }
 
  private:
-  IntVector flip_;
-  IntVector zero_;
+  /// Both are added to the anchor.
+  Vector flip_;
+  Vector zero_;
 };
+
+struct ByteInputs : StepReader {
+  using Element = uint8_t;
+  const uint8_t* const* rows;
+};
+
+void depthwise_row(const DepthwiseRow& row, const uint8_t* const* inputs, const ByteGrid& grid) {
+  convolve_depthwise(row, ByteInputs{StepReader(grid), inputs});
+}
 
 void quantize(const float* x, const ByteGrid& grid, uint8_t* y, int64_t count) {
   const Rounder rounder(grid);
@@ -259,6 +272,7 @@ void add_quantized(Microkernels& table) {
       .extent = extent,
       .pairs = {2, false, {}, to_words<std::int16_t>, gemm_panel<add_pairs, Whole>},
       .quads = quad_products(),
+      .depthwise_row = depthwise_row,
       .requantize = requantize};
   table.quantized = &kKernels;
 }

@@ -22,6 +22,10 @@ struct ByteGrid {
 /// Turns a byte into the one that is 128 away in the other type, and so keeps the order.
 inline constexpr std::uint8_t kSignFlip = 0x80;
 
+/// Floats within 2^22 of this one lie 1 apart. Adding it rounds to nearest even, and leaves the integer in
+/// the low bits.
+inline constexpr float kAnchor = 0x1.8p23F;
+
 /// How far some values reach on each side of zero. NaN does not count.
 struct Extent {
   float below = 0;
@@ -93,6 +97,9 @@ struct QuantizedKernels {
   WordProducts pairs{};
   /// Of four bytes, which are faster.
   std::optional<WordProducts> quads{};
+  /// `Microkernels::depthwise_row` on these inputs, which are read as steps from the grid's zero point.
+  void (*depthwise_row)(const DepthwiseRow& row, const std::uint8_t* const* inputs,
+                        const ByteGrid& grid) = nullptr;
   void (*requantize)(const Requantization& block) = nullptr;
 };
 
