@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from timeit import timeit
 
@@ -18,7 +19,7 @@ def from_python() -> list[float]:
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(chain(1), options)
     feed, repeats = {"x": np.ones((1, 8), np.float32)}, 1000
-    calls = {
+    calls: dict[str, Callable[[], object]] = {
         "direct": partial(session.ferrule_session.run, feed),
         "adapted": partial(session.run, None, feed),
     }

@@ -35,6 +35,7 @@ def check_response(name: str, recipe: Recipe) -> None:
 
 def export(recipe: Recipe, path: Path, dynamo: bool = False) -> None:
     names = list(recipe.make_inputs(0))
+    settings: dict[str, object]
     if dynamo:
         # This exporter starts at opset 18, and takes the shapes as the model's arguments are nested.
         shapes = (dict.fromkeys(recipe.axes, torch.export.Dim.DYNAMIC),) * len(names)

@@ -34,9 +34,11 @@ def _import_openvino() -> Any:
 
 class Ferrule:
     def __init__(self, model: Path, threads: int, max_isa: str = "best", precision: str = "f32") -> None:
-        cpu = {"max_isa": max_isa, "precision": precision}
         self._session = ferrule.Session(
-            model, providers=ferrule.Require("cpu"), intra_threads=threads, cpu=cpu
+            model,
+            providers=ferrule.Require("cpu"),
+            intra_threads=threads,
+            cpu={"max_isa": max_isa, "precision": precision},
         )
 
     def run(self, inputs: Arrays) -> Arrays:

@@ -21,7 +21,8 @@ SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 def typed_messages() -> Iterator[str]:
     try:
         while True:
-            yield input("> ")
+            if message := input("> ").strip():
+                yield message
     except (EOFError, KeyboardInterrupt):
         print()
 
@@ -29,13 +30,15 @@ def typed_messages() -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("messages", nargs="*", help="what you say, turn by turn; without any, it asks")
-    parser.add_argument("--model", type=Path, default=MODEL, help="another export of the same model")
+    parser.add_argument("--model", type=Path, default=MODEL, help="the file of another export of that model")
     parser.add_argument("--temperature", type=float, default=0.2, help="0 takes the likeliest tokens")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--max-new-tokens", type=int, default=256, help="the longest answer")
     args = parser.parse_args()
     if not args.model.exists():
-        raise SystemExit(f"error: {args.model} is missing. Make one with: python -m bench.models smollm2_q4")
+        raise SystemExit(
+            f"error: {args.model} is no file. Make the default one with: python -m bench.models smollm2_q4"
+        )
 
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     session = ferrule.Session(args.model, intra_threads=0)
@@ -67,4 +70,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ferrule.Error as error:
+        raise SystemExit(f"error: {error}") from None

@@ -3,20 +3,15 @@
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ferrule._error import Error
-from ferrule._key_value_cache import KeyValueCache
+from ferrule._key_value_cache import KeyValueCache, require
 from ferrule._native import Session
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise Error("invalid_argument", message)
 
 
 def _ids(tokens: Iterable[SupportsIndex], name: str) -> list[int]:
@@ -24,6 +19,14 @@ def _ids(tokens: Iterable[SupportsIndex], name: str) -> list[int]:
         return [operator.index(token) for token in tokens]
     except TypeError:
         raise Error("invalid_argument", f"{name} must be one flat sequence of token ids") from None
+
+
+def _is_from(least: int, number: object) -> bool:
+    return isinstance(number, Integral) and int(number) >= least
+
+
+def _real(number: object) -> float:
+    return float(number) if isinstance(number, Real) else math.nan
 
 
 def _nucleus(odds: NDArray[np.float64], top_p: float) -> NDArray[np.intp]:
@@ -69,26 +72,26 @@ def generate(
     likeliest, and among those from the fewest that have a probability of `top_p` together. A `seed` makes the
     draws repeatable. A `cache` carries the work over from one call to the next.
     """
-    _require(
-        not isinstance(prompt, str | bytes), "the prompt must be token ids, not text. Tokenize it first."
-    )
-    _require(
-        isinstance(session, Session),
-        "generate takes a ferrule.Session. An InferenceSession has one as its ferrule_session.",
-    )
+    require(not isinstance(prompt, str | bytes), "the prompt must be token ids, not text. Tokenize it first.")
     tokens, stops = _ids(prompt, "the prompt"), set(_ids(stop_tokens, "stop_tokens"))
-    for name, number in {"max_new_tokens": max_new_tokens, "top_k": top_k or 0, "seed": seed or 0}.items():
-        _require(
-            isinstance(number, Integral) and number >= 0,
-            f"{name} is {number!r}. Give a whole number from 0 up.",
-        )
-    _require(bool(tokens), "the prompt is empty. Give at least one token, such as the start of a text.")
-    _require(min(tokens) >= 0, f"the prompt has the token {min(tokens)}, but ids cannot be negative")
-    _require(0 <= temperature < math.inf, f"temperature is {temperature}. Give a positive number, or 0.")
-    _require(top_k is None or top_k > 0, f"top_k is {top_k}. Give a positive number, or None for all tokens.")
-    _require(0 < top_p <= 1, f"top_p is {top_p}, but must be above 0 and at most 1")
+    require(bool(tokens), "the prompt is empty. Give at least one token, such as the start of a text.")
+    require(min(tokens) >= 0, f"the prompt has the token {min(tokens)}, but ids cannot be negative")
+    require(
+        _is_from(0, max_new_tokens), f"max_new_tokens is {max_new_tokens!r}. Give a whole number from 0 up."
+    )
+    require(seed is None or _is_from(0, seed), f"seed is {seed!r}. Give a whole number from 0 up, or None.")
+    require(
+        top_k is None or _is_from(1, top_k), f"top_k is {top_k!r}. Give a whole number from 1 up, or None."
+    )
+    require(
+        0 <= _real(temperature) < math.inf, f"temperature is {temperature!r}. Give a positive number, or 0."
+    )
+    require(0 < _real(top_p) <= 1, f"top_p is {top_p!r}, but must be above 0 and at most 1")
+    require(
+        isinstance(cache, KeyValueCache | None), "cache must be a ferrule.KeyValueCache(session), or None"
+    )
     state = KeyValueCache(session) if cache is None else cache
-    _require(state._session is session, "the cache was made for another session")
+    require(state._session is session, "the cache was made for another session")
     steps = range(max_new_tokens)
     random = np.random.default_rng(seed)
 

@@ -19,6 +19,11 @@ _MIN_CAPACITY = 256
 _CACHE_LINE = 64
 
 
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise Error("invalid_argument", message)
+
+
 def _present(past: str) -> str:
     return _PRESENT + past.removeprefix(_PAST)
 
@@ -51,6 +56,19 @@ def _with_capacity(cache: NDArray[Any], capacity: int) -> NDArray[Any]:
     return larger
 
 
+def _updates_in_place(session: Session, pasts: set[str]) -> bool:
+    """Any other step, even a reader of the shape, would take the capacity for the number of tokens."""
+    presents = set(map(_present, pasts))
+    written: set[str] = set()
+    read: set[str] = set()
+    for step in session.steps:
+        if step.kernel == "attention.cached":
+            written.update(step.graph_outputs)
+        else:
+            read.update(value.name for value in step.inputs)
+    return presents <= written and read.isdisjoint(pasts | presents)
+
+
 def _common_length(a: list[int], b: Sequence[int]) -> int:
     if a == b[: len(a)]:
         return len(a)
@@ -66,6 +84,10 @@ class KeyValueCache:
     """
 
     def __init__(self, session: Session) -> None:
+        require(
+            isinstance(session, Session),
+            "generating takes a ferrule.Session. An InferenceSession has one as its ferrule_session.",
+        )
         self._session = session
         info = session.info
         outputs = {value.name: value for value in info.outputs}
@@ -86,12 +108,8 @@ class KeyValueCache:
         self._logits = outputs["logits"]
         self._arrays = {past.name: _empty_cache(past, outputs[_present(past.name)]) for past in pasts}
         self._tokens: list[int] = []
-        caches = {*self._arrays, *map(_present, self._arrays)}
-        # Any other step, even a reader of the shape, would take the capacity for the number of tokens.
-        self._is_in_place = _size(-1, self._logits) is not None and all(
-            step.kernel == "attention.cached"
-            for step in session.steps
-            if not caches.isdisjoint([*step.graph_outputs, *(value.name for value in step.inputs)])
+        self._is_in_place = _size(-1, self._logits) is not None and _updates_in_place(
+            session, set(self._arrays)
         )
         self._gives_last_logits = False
 

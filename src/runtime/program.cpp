@@ -216,9 +216,13 @@ class ProgramBuilder {
         .kernel = step.kernel->name(),
         .provider = node.provider ? std::string(context_.providers.get(*node.provider).name()) : "cpu",
         .device = node.device,
-        .nodes = node.origins,
+        .nodes = {},
         .outputs = {},
         .parent = parent_};
+    // The parts of an expansion have the same origin, and may be fused again.
+    std::unordered_set<std::string_view> seen;
+    std::ranges::copy_if(node.origins, std::back_inserter(info.nodes),
+                         [&](const std::string& name) { return seen.insert(name).second; });
     if (info.kernel.empty()) info.kernel = normalized_name(node.op_type);
     for (const Edge* input : node.inputs) {
       if (input == nullptr || (input->producer == nullptr && !input->is_input)) continue;

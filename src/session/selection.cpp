@@ -125,8 +125,11 @@ Selection start_providers(const Options& options, std::vector<Loss> lost) {
           {{choice.name, std::move(cause)}, !is_named && error.code() == ErrorCode::NotFound});
     }
   }
-  if (selection.providers.priority().empty())
+  if (selection.providers.priority().empty()) {
+    // The absence of a provider that nobody asked for is the least likely cause.
+    std::ranges::stable_partition(selection.losses, std::logical_not(), &Loss::is_quiet);
     fail(ErrorCode::ProviderFailure, "{}", causes_of(selection.losses));
+  }
   if (!selection.providers.host()) selection.providers.set_host(cpu::make_provider({}));
   return selection;
 }

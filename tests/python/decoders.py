@@ -42,8 +42,16 @@ def _layers(attention):
     )
 
 
-def grouped(*, last_only=False, rows="tokens", counts_past=False, counts_present=False, dtype=np.float32):
-    """As onnxruntime-genai's builder writes it. The last two options use the shape of a cache."""
+def grouped(
+    *,
+    last_only=False,
+    rows="tokens",
+    counts_past=False,
+    counts_present=False,
+    renames=False,
+    dtype=np.float32,
+):
+    """As onnxruntime-genai's builder writes it. The `counts_` options use the shape of a cache."""
     body = """
         one = Constant<value_ints = [1]>()
         second = Constant<value_int = 1>()
@@ -81,6 +89,8 @@ def grouped(*, last_only=False, rows="tokens", counts_past=False, counts_present
             hidden = Add(unmoved, shift)
         """
         )
+    if renames:
+        body = body.replace('"present.0.key"', "inner") + ' "present.0.key" = Identity(inner)\n'
     if last_only:
         body += "end = Constant<value_ints = [-1]>() kept = Gather<axis = 1>(hidden, end)\n"
     body += f"logits = MatMul({'kept' if last_only else 'hidden'}, head)"

@@ -18,6 +18,7 @@ FORMS = {
     "last logits only, undeclared": (decoders.grouped(last_only=True, rows="kept"), True),
     "reads the present's shape": (decoders.grouped(counts_present=True), False),
     "reads the cache's shape": (decoders.grouped(counts_past=True), False),
+    "reads it under another name": (decoders.grouped(counts_present=True, renames=True), False),
     "concatenating": (decoders.concatenating(), False),
     "merged": (decoders.concatenating(merged=True), False),
 }
@@ -165,6 +166,9 @@ def test_a_seed_repeats_the_draws():
         ({"temperature": np.nan}, "temperature is nan"),
         ({"top_k": 0}, "top_k is 0"),
         ({"top_k": 2.5}, "top_k is 2.5"),
+        ({"seed": 0.0}, "seed is 0.0"),
+        ({"top_p": None}, "top_p is None"),
+        ({"cache": True}, "cache must be"),
         ({"seed": -1}, "seed is -1"),
         ({"prompt": np.int64([PROMPT])}, "one flat sequence"),
         ({"top_p": 0}, "top_p is 0"),

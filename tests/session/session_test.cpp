@@ -29,10 +29,10 @@ TEST_F(SessionTest, ReturnsTheWantedOutputsInOrder) {
 TEST_F(SessionTest, QueuedRunsOutliveTheirSessionAndCarryTheirErrors) {
   std::vector<std::future<NamedValues>> results;
   for (int i = 0; i < 50; ++i) {
-    const Tensor own = Tensor::from(std::vector{static_cast<float>(i)}, {1});
+    const Tensor own = Tensor::from(std::vector(2, static_cast<float>(i)), {2});
     results.push_back(Session(as_bytes(kModel)).run_async({{"x", own}}, {.outputs = {"z"}}));
   }
-  for (int i = 0; i < 50; ++i) EXPECT_THAT(results[i].get()[0].tensor().values<float>(), ElementsAre(-i));
+  for (int i = 0; i < 50; ++i) EXPECT_THAT(results[i].get()[0].tensor().values<float>(), ElementsAre(-i, -i));
   EXPECT_THAT([&] { session.run_async({}).get(); }, fails_with(ErrorCode::InvalidArgument, "is missing"));
 }
 

@@ -18,6 +18,8 @@ using std::uint8_t;
 // Sums and gathered windows wait in the first-level cache for their next step.
 constexpr int64_t kSumRows = 8 * kTileRows;
 constexpr int64_t kGatheredBytes = 8 * 1024;
+// With fewer rows a product waits for its weights, which the vector kernel reads sooner.
+constexpr int64_t kMinTileRows = 6;
 // A short piece of a window is copied as so many bytes, and what is too much is overwritten by the next.
 constexpr int64_t kShortCopy = 32;
 // The room after the left operand is for the last tile, and for such a copy.
@@ -30,12 +32,13 @@ class Runner {
       : simd_(simd),
         weights_(weights),
         geometry_(geometry),
+        tiles_(geometry.batch * geometry.output_pixels() >= kMinTileRows ? weights.tiles : nullptr),
         row_bytes_(weights.words * weights.products.word_depth),
         gathered_rows_(std::max<int64_t>(kGatheredBytes / row_bytes_, 1)),
         tiling_(simd, weights.groups, geometry.batch * geometry.output_pixels(), weights.words,
                 weights.columns, context.threads(),
-                weights.tiles != nullptr ? GemmTiling::RowBlocks::for_tiles(weights.words)
-                                         : GemmTiling::RowBlocks::for_vectors(weights.words)),
+                tiles_ != nullptr ? GemmTiling::RowBlocks::for_tiles(weights.words)
+                                  : GemmTiling::RowBlocks::for_vectors(weights.words)),
         is_plain_(row_bytes_ == geometry.input_channels && weights.groups == 1 &&
                   std::ranges::all_of(geometry.axes, [](const ImageAxis& axis) {
                     return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded();
@@ -60,8 +63,8 @@ class Runner {
       const GemmTiling::Task task = tiling_.task(index);
       const Places& places = places_[thread];
       const float* words = make_words(context, places, task, operands);
-      weights_.tiles != nullptr ? multiply_on_tiles(context, places, task, words, operands.result)
-                                : multiply(context, places, task, words, operands.result);
+      tiles_ != nullptr ? multiply_on_tiles(context, places, task, words, operands.result)
+                        : multiply(context, places, task, words, operands.result);
     });
   }
 
@@ -101,7 +104,7 @@ class Runner {
 
   /// What the product of so many rows reads.
   int64_t bytes_read(int64_t rows) const {
-    if (weights_.tiles == nullptr) return rows * row_bytes_;
+    if (tiles_ == nullptr) return rows * row_bytes_;
     return (round_up(rows, kTileSide) - 1) * row_bytes_ + weights_.panel_words * int64_t{sizeof(float)};
   }
 
@@ -170,9 +173,8 @@ class Runner {
       if (weights_.has_zeros) block.row_sums = context.scratch<int32_t>(places.row_sums) + sums.first_row;
       simd_.quantized->requantize(block);
     };
-    weights_.tiles->multiply_quads({words, weights_.words, task.rows, weights_.panel_words,
-                                    panels_of(task.item), weights_.columns, task.first_panel, task.last_panel,
-                                    requantize});
+    tiles_->multiply_quads({words, weights_.words, task.rows, weights_.panel_words, panels_of(task.item),
+                            weights_.columns, task.first_panel, task.last_panel, requantize});
   }
 
   void multiply(const KernelContext& context, const Places& places, const GemmTiling::Task& task,
@@ -186,8 +188,8 @@ class Runner {
                     .c_stride = width,
                     .epilogue = {}};
     for (int64_t index = task.first_panel; index < task.last_panel; ++index) {
-      panel.b = panels + index * weights_.words * width;
-      panel.next_b = panel.b + weights_.words * width;
+      panel.b = panels + index * weights_.panel_words * width;
+      panel.next_b = panel.b + weights_.panel_words * width;
       Requantization block = result.at(task.first_row, task.item * weights_.columns + index * width);
       block.sums = context.scratch<int32_t>(places.sums);
       block.sum_stride = width;
@@ -207,6 +209,7 @@ class Runner {
   const Microkernels& simd_;
   const IntegerPanels& weights_;
   ImageGeometry geometry_;
+  const TileKernels* tiles_;
   /// A window, filled up to whole words.
   int64_t row_bytes_;
   int64_t gathered_rows_;

@@ -170,7 +170,10 @@ void add_dequantized_products(RewritePass& rules) {
 
 bool pools_bytes(const Match& m) {
   const std::optional<Dims>& dims = m["x"]->type.dims;
-  return is_byte(m["x"]->type.dtype) && dims && dims->size() >= 3 && dims->size() <= 2 + kImageAxes;
+  // Fewer channels do not fill a vector.
+  constexpr int64_t kMinChannels = 16;
+  return is_byte(m["x"]->type.dtype) && dims && dims->size() >= 3 && dims->size() <= 2 + kImageAxes &&
+         (*dims)[1].is_constant() && (*dims)[1].value() >= kMinChannels;
 }
 
 void add_byte_pools(RewritePass& rules) {

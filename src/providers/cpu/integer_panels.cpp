@@ -9,7 +9,7 @@ namespace {
 // An outlier costs as much as quads save on so many pairs of weights.
 constexpr int64_t kPairsPerOutlier = 200;
 constexpr int64_t kSampledColumns = 32;
-// A shallower product is done in vectors before the matrix unit has stored its sums.
+// Below this depth, storing the tiles costs more than they save.
 constexpr int64_t kMinTileDepth = 24;
 
 /// From a sample, since only the speed depends on it.

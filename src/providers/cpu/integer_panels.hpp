@@ -21,7 +21,7 @@ struct IntegerPanels {
   /// Of a group.
   int64_t columns;
   int64_t depth;
-  /// Null if the vector kernels multiply.
+  /// Null if only the vector kernels multiply.
   const TileKernels* tiles;
   /// In a row of the left operand, and in a column of a panel.
   int64_t words;

@@ -27,9 +27,9 @@ class MatMulKernel final : public Kernel {
     matrix.data = static_cast<const float*>(b.get());
     const int64_t count = batch_of(shape).element_count();
     if (precision == Precision::BFloat16) {
-      operands_ = simd.tiles != nullptr ? Operands::TilePairs
-                  : simd.prefers_pairs  ? Operands::Pairs
-                                        : Operands::RightPairs;
+      operands_ = simd.tiles != nullptr && matrix.depth >= 2 * kTileSide ? Operands::TilePairs
+                  : simd.prefers_pairs                                   ? Operands::Pairs
+                                                                         : Operands::RightPairs;
     }
     if (setup.dtype(1) == DataType::Float16) operands_ = Operands::RightHalves;
     packed_ = setup.allocate_weights<float>(checked_mul(count, stored_size(matrix.depth, matrix.columns)));

@@ -8,6 +8,7 @@
 #include "providers/cpu/lrn.hpp"
 #include "providers/cpu/pool_bytes.hpp"
 #include "providers/cpu/pool_general.hpp"
+#include "providers/cpu/quantize.hpp"
 #include "providers/cpu/type_dispatch.hpp"
 
 namespace ferrule::detail::cpu {
@@ -82,7 +83,8 @@ class PoolKernel final : public Kernel {
 };
 
 std::unique_ptr<Kernel> make_pool(const KernelSetup& setup, const Microkernels& simd, PoolKind kind) {
-  if (is_channels_last(setup.node()) && setup.dtype(0) != DataType::Float32) return make_byte_max_pool(setup);
+  if (kind == PoolKind::Max && is_channels_last(setup.node()) && is_byte(setup.dtype(0)))
+    return make_byte_max_pool(setup);
   const Edge* indices = setup.node().output(1);
   if (kind == PoolKind::Norm || setup.dtype(0) != DataType::Float32 ||
       (indices != nullptr && indices->is_used()) || pool_params(setup.node()).window.axes.size() > kImageAxes)

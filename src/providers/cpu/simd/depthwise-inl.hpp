@@ -78,7 +78,7 @@ HWY_INLINE void convolve_vector(const DepthwiseRow& row, const Source& source, c
       access.store(epilogue.clamped(sums[pixel]), row.y + offset + pixel * row.pixel_stride);
 }
 
-/// The row has at least `kPixels` pixels. Its last block, and the last vector of a known geometry, overlap
+/// The row has at least `kPixels` pixels. Its last block, and its last vector of channels, overlap
 /// the one before, and compute some elements again.
 template <int64_t kPixels, int64_t kWidth, int64_t kStride, int64_t kMargin, typename Source>
 HWY_NOINLINE void convolve_blocks(const DepthwiseRow& arguments, const Source source) {
@@ -87,14 +87,14 @@ HWY_NOINLINE void convolve_blocks(const DepthwiseRow& arguments, const Source so
   for (int64_t next = 0; next < row.output_width; next += kPixels) {
     const int64_t pixel = std::min(next, row.output_width - kPixels);
     if constexpr (kWidth == 0) {
-      for_each_vector(row.channels, [&](int64_t channel, auto access) HWY_ATTR {
-        convolve_vector<kPixels, 0, 0, 0>(row, source, epilogue, pixel, channel, access);
-      });
-    } else {
-      for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
-        convolve_vector<kPixels, kWidth, kStride, kMargin>(row, source, epilogue, pixel,
-                                                           std::min(channel, row.channels - kLanes), Whole{});
+      if (row.channels < kLanes) {
+        convolve_vector<kPixels, 0, 0, 0>(row, source, epilogue, pixel, 0, Part{row.channels});
+        continue;
       }
+    }
+    for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
+      convolve_vector<kPixels, kWidth, kStride, kMargin>(row, source, epilogue, pixel,
+                                                         std::min(channel, row.channels - kLanes), Whole{});
     }
   }
   const int64_t runs = row.channels == row.pixel_stride ? 1 : row.output_width;

@@ -38,6 +38,7 @@ HWY_AFTER_NAMESPACE();
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "providers/cpu/simd/tiles.hpp"
 
 namespace ferrule::detail::cpu {
 
@@ -72,7 +73,8 @@ const Microkernels& select_microkernels(std::string_view max_isa) {
 #endif
   const auto* cap = std::ranges::find(kCaps, normalized_name(max_isa));
   for (const Microkernels& table : supported_microkernels()) {
-    if (std::find(cap, kCaps.end(), table.isa) != kCaps.end()) return table;
+    if (std::find(cap, kCaps.end(), table.isa) == kCaps.end()) continue;
+    if (table.tiles == nullptr || table.tiles->request_unit()) return table;
   }
   fail(ErrorCode::InvalidArgument, "cpu.max_isa is {}, but on this processor it must be one of: {}.",
        quote(max_isa), fmt::join(kCaps, ", "));

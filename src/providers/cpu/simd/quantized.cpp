@@ -30,9 +30,14 @@ HWY_INLINE IntVector load_bytes(const uint8_t* from, Whole /*access*/) {
 }
 
 HWY_INLINE IntVector load_bytes(const uint8_t* from, Part part) {
+#if HWY_TARGET == HWY_AVX3
+  const auto mask = hn::FirstN(kNarrowTag, static_cast<std::size_t>(part.count));
+  return hn::PromoteTo(kIntTag, hn::MaskedLoad(mask, kNarrowTag, from));
+#else
   std::array<uint8_t, kLanes> bytes{};
   std::copy_n(from, std::min(part.count, kLanes), bytes.data());
   return load_bytes(bytes.data(), Whole{});
+#endif
 }
 
 HWY_INLINE void store_low_bytes(IntVector values, uint8_t* to, Whole /*access*/) {

@@ -156,20 +156,25 @@ void store_sums(const TileSums& sums, const Epilogue& whole, float* c, int64_t c
   epilogue.after_store(c, first, c_stride, sums.rows, sums.columns);
 }
 
+bool request_unit() {
+  // ARCH_REQ_XCOMP_PERM, for XFEATURE_XTILEDATA.
+  constexpr int kRequest = 0x1023;
+  constexpr int kTileData = 18;
+  static const bool kIsGranted = syscall(SYS_arch_prctl, kRequest, kTileData) == 0;
+  return kIsGranted;
+}
+
 }  // namespace
 
 const TileKernels* tile_kernels() {
-  static constexpr TileKernels kKernels{multiply<false>, multiply<true>, store_sums};
+  static constexpr TileKernels kKernels{request_unit, multiply<false>, multiply<true>, store_sums};
   // AMX-BF16, AMX-TILE and AMX-INT8, in EDX of leaf 7.
   constexpr unsigned kFeatures = 1U << 22U | 1U << 24U | 1U << 25U;
   std::array<unsigned, 4> leaf{};
   __get_cpuid_count(7, 0, leaf.data(), &leaf[1], &leaf[2], &leaf[3]);
-  // Linux wants to be asked, with ARCH_REQ_XCOMP_PERM for XFEATURE_XTILEDATA.
-  constexpr int kRequest = 0x1023;
-  constexpr int kTileData = 18;
   // The vector code around the tiles counts on the last two, which only a virtual machine would hide.
   const bool is_there = (leaf[3] & kFeatures) == kFeatures && has_quad_products() && has_pair_products();
-  return is_there && syscall(SYS_arch_prctl, kRequest, kTileData) == 0 ? &kKernels : nullptr;
+  return is_there ? &kKernels : nullptr;
 }
 
 }  // namespace ferrule::detail::cpu::HWY_NAMESPACE

@@ -7,10 +7,11 @@
 
 namespace ferrule::detail::cpu {
 
-/// A tile has so many rows of so many words.
+/// The rows of a tile, and the 32-bit words in each.
 inline constexpr int64_t kTileSide = 16;
 
-/// For rows of so many words. An odd number of cache lines spreads a tile over the sets of the cache.
+/// The distance between rows of `words`. An odd number of cache lines spreads a tile over the sets of the
+/// cache.
 inline int64_t tile_stride(int64_t words) { return (ceil_div(words, kTileSide) | 1) * kTileSide; }
 
 /// Some whole sums, in rows that are `panel_width` apart.
@@ -39,6 +40,8 @@ struct TileProduct {
 };
 
 struct TileKernels {
+  /// Must have succeeded in this process before a product. `select_microkernels` sees to that.
+  bool (*request_unit)() = nullptr;
   /// Of unsigned and signed bytes, with int32 sums.
   void (*multiply_quads)(const TileProduct& product) = nullptr;
   /// Of bfloat16, with float32 sums.

@@ -37,7 +37,7 @@ void add_normalization(Microkernels& table);
 void add_quantized(Microkernels& table);
 void add_transpose(Microkernels& table);
 void add_winograd(Microkernels& table);
-/// For AVX-512. Null if the processor has no matrix unit, or this process may not use it.
+/// For AVX-512. Null if the processor has no matrix unit.
 const TileKernels* tile_kernels();
 
 HWY_INLINE Vector splat(float value) { return hn::Set(kTag, value); }

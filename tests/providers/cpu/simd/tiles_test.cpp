@@ -93,7 +93,7 @@ TEST_P(Tiles, ProductsOfPairsPassThroughTheEpilogue) {
 }
 
 std::vector<const Microkernels*> tables_with_tiles() {
-  const Microkernels& best = supported_microkernels().front();
+  const Microkernels& best = select_microkernels("best");
   if (best.tiles == nullptr) return {};
   return {&best};
 }
