@@ -31,6 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("messages", nargs="*", help="what you say, turn by turn; without any, it asks")
     parser.add_argument("--model", type=Path, default=MODEL, help="the file of another export of that model")
+    parser.add_argument("--tokenizer", default=REPOSITORY, help="its repository on the Hugging Face Hub")
     parser.add_argument("--temperature", type=float, default=0.2, help="0 takes the likeliest tokens")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--max-new-tokens", type=int, default=256, help="the longest answer")
@@ -40,7 +41,7 @@ def main() -> None:
             f"error: {args.model} is no file. Make the default one with: python -m bench.models smollm2_q4"
         )
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(args.tokenizer, "tokenizer.json")).compile()
     session = ferrule.Session(args.model, intra_threads=0)
     # With it, each turn computes only what the conversation has gained.
     cache = ferrule.KeyValueCache(session)

@@ -35,6 +35,8 @@ Edge* channels_last_source(const Edge* edge) {
   const Node* node = edge->producer;
   const std::size_t rank = rank_of(edge);
   if (rank < 3 || node == nullptr || !node->is("Transpose") || !node->is_understood()) return nullptr;
+  // The permutation tells the rank of the result, but what is built on the source needs the source's.
+  if (!node->inputs[0]->type.dims) return nullptr;
   return transpose_permutation(*node, rank) == channels_first_permutation(rank) ? node->inputs[0] : nullptr;
 }
 

@@ -171,7 +171,7 @@ def test_a_table_has_columns_only_for_what_it_was_timed_against(report: Report) 
     report.results[1].table, report.results[1].seconds = "Narrow", {"Ferrule": 0.01, "float32": 0.02}
     report.costs = [Cost("A call", "µs", 1.25, 7)]
     first, second = as_text(report).split("Narrow")
-    assert "float32" not in first
+    assert "vs float32" not in first
     assert "vs float32: 2.00x" in second
     assert "vs ORT" not in second
     assert "| A call, µs |    1.25 |   7 |" in second

@@ -67,10 +67,12 @@ def test_chat_says_how_to_get_its_model(tmp_path: Path) -> None:
 
 
 def test_chat_answers_each_message(tmp_path: Path) -> None:
-    file = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
+    repository = "distilbert/distilgpt2"
+    file = hf_hub_download(repository, "tokenizer.json")
     (token,) = Tokenizer.from_file(file).compile().encode(" yes").ids
     (tmp_path / "model.onnx").write_bytes(decoders.constant([0] * token + [100]))
-    done = run_example("chat.py", "--model", tmp_path / "model.onnx", "--max-new-tokens=2", "Hi", "Sure?")
+    flags = ["--model", tmp_path / "model.onnx", "--tokenizer", repository, "--max-new-tokens=2"]
+    done = run_example("chat.py", *flags, "Hi", "Sure?")
     assert done.stdout == " yes yes\n yes yes\n"
 
 

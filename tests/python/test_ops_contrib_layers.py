@@ -268,13 +268,21 @@ WEIGHTS = {"w": random(8, 8) / 3, "g": GAMMA, "b": BETA, "c": BIAS, "cos": COS, 
 )
 def test_layers_reach_the_fused_kernels(body, kernels, dtype):
     graph = f"g (T[n,s,8] x, int64[n,s] positions) => (T[n,s,8] y) {{ {body} }}"
+    if dtype is np.float16:
+        # A factor cannot go into weights that stay float16.
+        kernels = (
+            ["gemm.f16", "chain.mul+add"]
+            if "alpha" in body
+            else [k.replace("packed", "f16") for k in kernels]
+        )
     assert fused_kernels(graph, WEIGHTS, {"x": X, "positions": POSITIONS}, dtype) == kernels
 
 
 @in_both_types
 def test_fused_gemm_is_one_step(dtype):
     graph = 'g (T[n,8] x) => (T[n,8] y) { y = ms.FusedGemm<activation = "Relu", transB = 1>(x, w, c) }'
-    assert fused_kernels(graph, WEIGHTS, {"x": X[0]}, dtype) == ["gemm.packed+bias+relu"]
+    gemm = "gemm.f16" if dtype is np.float16 else "gemm.packed"
+    assert fused_kernels(graph, WEIGHTS, {"x": X[0]}, dtype) == [f"{gemm}+bias+relu"]
 
 
 @in_both_types

@@ -321,3 +321,11 @@ def test_a_narrow_table_stays_narrow(widen, outputs, expected):
     weights = WEIGHTS | {"table": (random(20, 8) * 30).astype(np.int8)}
     data = model(f"g (int64[n] i) => ({outputs}) {{ t = {widen} y = Gather(t, i) }}", weights)
     assert op_types(check(data, {"i": np.int64([3, -1])})) == expected
+
+
+@pytest.mark.parametrize(
+    "node", ["Relu(t)", "Conv(t, w)", "MaxPool<kernel_shape=[2,2]>(t)", "QuantizeLinear(t, s)"]
+)
+def test_an_image_whose_rank_only_its_transpose_tells(node):
+    text = f"g (float[] x) => (y) {{ t = Transpose<perm=[0,3,1,2]>(x) y = {node} }}"
+    check(model(text, {"w": random(4, 3, 2, 2), "s": np.float32(0.25)}), {"x": random(1, 5, 6, 3)})

@@ -92,7 +92,7 @@ class Rounder {
 class StepReader {
  public:
   explicit StepReader(const ByteGrid& grid)
-      : flip_(splat(kAnchor + (grid.is_signed() ? kSignFlip : 0))),
+      : flip_(splat(kAnchor + (grid.is_signed() ? float{kSignFlip} : 0.0F))),
         zero_(splat(kAnchor + grid.zero - grid.low)) {}
 
   template <typename Access>
