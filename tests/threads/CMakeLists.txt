@@ -10,8 +10,8 @@ set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 set(base buffer cores data_type device error model_info shape tensor text thread_pool value)
 set(ir attributes dim graph shape_context type_info)
 set(ops infer)
-set(runtime boundary device dispatcher executor frame kernel memory memory_plan provider_fault replay reshaper
-            schedule shape_nodes step_costs step_graph workspace)
+set(runtime boundary device direct_writes dispatcher executor frame kernel memory memory_plan provider_fault replay
+            reshaper schedule shape_nodes step_costs step_graph workspace)
 
 add_executable(thread_tests ${root}/tests/base/thread_pool_test.cpp ${root}/tests/runtime/dispatcher_test.cpp)
 foreach(folder base ir ops runtime)

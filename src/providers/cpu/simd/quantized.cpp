@@ -58,7 +58,7 @@ HWY_INLINE void store_low_bytes(IntVector values, uint8_t* to, Part part) {
 /// Like `for_each_vector`, but the last vector overlaps the one before, since parts of bytes are slow.
 template <typename Body>
 HWY_INLINE void for_each_overlapping(int64_t count, const Body& body) {
-  if (count < kLanes) return body(0, Part{count});
+  if (count > 0 && count < kLanes) return body(0, Part{count});
   for (int64_t index = 0; index < count; index += kLanes) body(std::min(index, count - kLanes), Whole{});
 }
 
