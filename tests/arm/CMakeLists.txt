@@ -7,8 +7,7 @@ set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 set(gtest /usr/src/googletest/googletest)
 file(GLOB sources CONFIGURE_DEPENDS ${root}/src/providers/cpu/simd/*.cpp ${root}/tests/providers/cpu/simd/*.cpp)
 add_executable(kernel_tests ${sources} ${root}/src/providers/cpu/gemm.cpp ${root}/src/providers/cpu/nbits_matrix.cpp
-                            ${root}/src/base/cores.cpp ${root}/src/base/error.cpp ${root}/src/base/text.cpp
-                            ${root}/src/base/thread_pool.cpp
+                            ${root}/src/base/error.cpp ${root}/src/base/text.cpp
                             ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
 target_include_directories(kernel_tests PRIVATE ${root}/include ${root}/src ${root}/tests ${gtest})
 target_compile_definitions(kernel_tests PRIVATE FMT_HEADER_ONLY NDEBUG)

@@ -84,16 +84,6 @@ void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, floa
   }
 }
 
-void round_rows_to_pairs(const Microkernels& simd, const float* a, int64_t rows, int64_t depth, float* pairs,
-                         int64_t stride, const Threads& threads) {
-  threads.for_ranges(rows, depth, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      simd.round_to_pairs(a + row * depth, depth, pairs + row * stride);
-      std::fill(pairs + row * stride + ceil_div(depth, 2), pairs + (row + 1) * stride, 0.0F);
-    }
-  });
-}
-
 int64_t widening_size(const Microkernels& simd, int64_t piece) {
   return std::max(kMaxDepth, piece) * simd.panel_width;
 }

@@ -53,10 +53,6 @@ inline PackedMatrix pack(const Microkernels& simd, const StridedMatrix& matrix, 
   return {packed, matrix.depth, matrix.columns};
 }
 
-/// Rounds dense rows to pairs, which are filled up with zeros to `stride`.
-void round_rows_to_pairs(const Microkernels& simd, const float* a, int64_t rows, int64_t depth, float* pairs,
-                         int64_t stride, const Threads& threads);
-
 /// Rounds one packed panel to pairs.
 void pair_rows(const Microkernels& simd, const float* panel, int64_t depth, float* pairs);
 

@@ -209,8 +209,14 @@ class MatMulKernel final : public Kernel {
   const float* round_to_pairs(const KernelContext& context, const Plan& plan, const float* a) const {
     const int64_t depth = plan.b.depth;
     auto* pairs = context.scratch<float>(plan.converted);
-    round_rows_to_pairs(simd_, a, context.input(0).element_count() / depth, depth, pairs, left_stride(depth),
-                        context.threads());
+    const int64_t stride = left_stride(depth);
+    context.threads().for_ranges(
+        context.input(0).element_count() / depth, depth, [&](int64_t begin, int64_t end) {
+          for (int64_t row = begin; row < end; ++row) {
+            simd_.round_to_pairs(a + row * depth, depth, pairs + row * stride);
+            std::fill(pairs + row * stride + ceil_div(depth, 2), pairs + (row + 1) * stride, 0.0F);
+          }
+        });
     return pairs;
   }
 

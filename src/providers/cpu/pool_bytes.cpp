@@ -5,6 +5,7 @@
 
 #include "ops/pool.hpp"
 #include "providers/cpu/image.hpp"
+#include "providers/cpu/quantize.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -37,8 +38,7 @@ class ByteMaxPool final : public Kernel {
     context.threads().for_each(geometry.output_rows(), [&](int64_t row, std::size_t thread) {
       const std::span inputs(context.scratch<const std::uint8_t*>(plan.input_rows[thread]),
                              static_cast<std::size_t>(geometry.tap_rows()));
-      geometry.find_input_rows(reinterpret_cast<const std::uint8_t*>(context.input(0).bytes()), row,
-                               inputs.data());
+      geometry.find_input_rows(bytes_of(context.input(0)), row, inputs.data());
       Byte* y = context.output().data<Byte>() + row * width.output * channels;
       std::fill_n(y, width.output * channels, std::numeric_limits<Byte>::lowest());
       for (const std::uint8_t* input : inputs) {
