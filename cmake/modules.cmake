@@ -3,7 +3,7 @@
 file(GLOB shared_headers ${PROJECT_SOURCE_DIR}/include/ferrule/*.hpp ${PROJECT_SOURCE_DIR}/include/ferrule/*/*.hpp
      ${PROJECT_SOURCE_DIR}/src/base/*.hpp ${PROJECT_SOURCE_DIR}/src/ir/*.hpp ${PROJECT_SOURCE_DIR}/src/ops/*.hpp
      ${PROJECT_SOURCE_DIR}/src/onnx/*.hpp ${PROJECT_SOURCE_DIR}/src/passes/*.hpp
-     ${PROJECT_SOURCE_DIR}/src/runtime/*.hpp)
+     ${PROJECT_SOURCE_DIR}/src/runtime/*.hpp ${PROJECT_SOURCE_DIR}/src/runtime/gpu/*.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(build_hash "")
 foreach(header IN LISTS shared_headers)

@@ -1,6 +1,7 @@
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/*.cpp)
 file(GLOB core_sources CONFIGURE_DEPENDS
-     base/*.cpp ir/*.cpp ops/*.cpp ops/contrib/*.cpp onnx/*.cpp passes/*.cpp runtime/*.cpp session/*.cpp)
+     base/*.cpp ir/*.cpp ops/*.cpp ops/contrib/*.cpp onnx/*.cpp passes/*.cpp runtime/*.cpp runtime/gpu/*.cpp
+     session/*.cpp)
 
 include(${PROJECT_SOURCE_DIR}/cmake/modules.cmake)
 

@@ -26,4 +26,11 @@ const PassList& fusion_passes() {
   return kPasses;
 }
 
+PassList gpu_passes(ChainLimits limits) {
+  PassList passes = fusion_passes();
+  passes.insert(passes.end(),
+                {merge_attention_projections(), fuse_operation_chains(limits), remove_dead_nodes()});
+  return passes;
+}
+
 }  // namespace ferrule::detail

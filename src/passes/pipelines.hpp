@@ -11,6 +11,16 @@ const PassList& simplification_passes();
 /// For a provider that has Ferrule's fused operators and works channels last.
 const PassList& fusion_passes();
 
+/// The most that one kernel of a GPU provider takes.
+struct ChainLimits {
+  std::size_t operands = 0;
+  std::size_t operations = 0;
+};
+
+/// The fusions, and then those that only save launches. At batch 1, a launch on a GPU costs as much as most
+/// kernels' work.
+PassList gpu_passes(ChainLimits limits);
+
 std::shared_ptr<const Pass> remove_dead_nodes();
 /// Infers every node on its way, since each folded value may tell more about the shapes after it.
 std::shared_ptr<const Pass> fold_constants();
@@ -41,6 +51,8 @@ std::shared_ptr<const Pass> pack_attention();
 /// The same for three projections of one input, which become one. It copies their weights, and saves only
 /// launches.
 std::shared_ptr<const Pass> merge_attention_projections();
+/// Joins elementwise nodes, each the only reader of the one before, into ElementwiseChain nodes.
+std::shared_ptr<const Pass> fuse_operation_chains(ChainLimits limits);
 /// Moves a reshape of a Linear's rows in front of it, so that it no longer hides a residual behind it.
 std::shared_ptr<const Pass> lift_views_over_linear();
 

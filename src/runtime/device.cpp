@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/buffer.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_access.hpp"
 

@@ -8,6 +8,7 @@
 #include <shared_mutex>
 #include <string>
 
+#include "base/buffer.hpp"
 #include "base/function_ref.hpp"
 #include "ferrule/tensor.hpp"
 
@@ -30,7 +31,10 @@ class Device {
 
   virtual DeviceId id() const = 0;
 
-  /// Uninitialized, and aligned to `kAlignment`. The memory outlives the device, and any thread may release
+  /// What the offsets of values in an arena are multiples of. A power of two, and at least `kAlignment`.
+  virtual std::size_t alignment() const { return kAlignment; }
+
+  /// Uninitialized, and aligned to `alignment`. The memory outlives the device, and any thread may release
   /// it, also while queued work uses it.
   virtual std::shared_ptr<std::byte> allocate(std::size_t size) = 0;
   /// The host memory that the device copies fastest.

@@ -16,6 +16,8 @@ struct Memory {
 
   DeviceId id() const { return device ? device->id() : DeviceId{}; }
 
+  std::size_t alignment() const { return device ? device->alignment() : kAlignment; }
+
   /// Calls `body` with the device, and lays its errors at the provider's door.
   template <typename Body>
   auto with_device(const Body& body) const {

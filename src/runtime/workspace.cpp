@@ -91,6 +91,8 @@ std::size_t Workspace::plan(std::size_t segment, MemoryId memory) {
   };
   auto slots = segments_[segment].local |
                std::views::filter([&](SlotId id) { return program_.slots[id].memory == memory; });
+  // Every offset is a sum of sizes.
+  const std::size_t alignment = program_.memories[memory].alignment();
   // Until the offsets are known, an owner's offset holds the index of its lifetime.
   std::vector<std::vector<Lifetime>> chains(scratch_[memory].size());
   for (const SlotId id : slots) {
@@ -102,7 +104,7 @@ std::size_t Workspace::plan(std::size_t segment, MemoryId memory) {
     place.offset = place.owner == id ? lifetimes.size() - 1 : places_[place.owner].offset;
     Lifetime& lifetime = lifetimes[place.offset];
     lifetime.last = has_chains(memory) ? graph_->last_step(id, segment, chain) : slot.last_step;
-    lifetime.size = std::max(lifetime.size, place.capacity);
+    lifetime.size = std::max(lifetime.size, (place.capacity + alignment - 1) / alignment * alignment);
   }
   const std::vector<MemoryPlan> layouts = plan_side_by_side(chains);
   for (const SlotId id : slots) places_[id].offset = layouts[chain_of_slot(id)].offsets[places_[id].offset];

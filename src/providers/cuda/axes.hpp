@@ -10,32 +10,19 @@
 #include "ir/attributes.hpp"
 #include "ops/window.hpp"
 #include "providers/cuda/seam/launch.hpp"
+#include "runtime/gpu/strides.hpp"
 
 namespace ferrule::detail::cuda {
 
+using namespace gpu;
+
 /// Nothing for a type that kernels cannot compute with.
 std::optional<Element> element_of(DataType type);
-std::int64_t width_of(DataType type);
 
 /// A size or a stride as kernels hold it. One that does not fit is an `Unsupported` error.
 Index to_index(std::int64_t value);
 inline Divisor divisor_of(std::int64_t size) { return Divisor::of(to_index(size)); }
 
-Ints dense_strides(const Shape& shape);
-/// Those of a dense tensor that is broadcast to `rank` axes.
-Ints broadcast_strides(const Shape& shape, std::size_t rank);
-
-/// An axis, with its stride in each of several tensors.
-struct Axis {
-  std::int64_t size = 1;
-  std::array<std::int64_t, kMaxOperands> strides{};
-};
-/// The outermost first.
-using Axes = std::vector<Axis>;
-
-/// Drops axes of size 1, and joins neighbours that are contiguous in all tensors. One axis always remains.
-Axes merged_axes(std::span<const std::int64_t> sizes, std::span<const Ints> strides);
-std::int64_t count_of(const Axes& axes);
 void require_few_axes(std::size_t count);
 
 /// No size may be zero.

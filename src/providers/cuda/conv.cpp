@@ -54,8 +54,10 @@ Shape packed_shape(const ConvParams& params, Shape weights) {
 void pack_weights(Plan& plan, const ConvParams& params, DataType type, const Shape& weights, Place from,
                   Place to) {
   const Ints order = weight_order(params, weights.rank());
-  plan_pad(plan, type, permuted(weights, order), {from, permuted(dense_strides(weights), order)},
-           Ints(weights.rank()), packed_shape(params, weights), to);
+  plan.pad({permuted(weights, order),
+            {from, permuted(dense_strides(weights), order)},
+            Ints(weights.rank()),
+            {to, type, packed_shape(params, weights)}});
 }
 
 class ConvPlanner {
@@ -79,7 +81,7 @@ class ConvPlanner {
     sums[rank_ - 1] = params_.output_channels;
     const bool is_direct = is_channels_last(plan_.node());
     const Operand result =
-        is_direct ? result_operand(plan_) : Operand{plan_.scratch(type_, sums.element_count()), type_, sums};
+        is_direct ? plan_.result_operand() : Operand{plan_.scratch(type_, sums.element_count()), type_, sums};
     Layer layer(plan_, sums, result);
     if (sizes_.element_count() == 0) {
       layer.finish_zeros();
@@ -91,8 +93,9 @@ class ConvPlanner {
       write_cudnn(layer, sums.element_count());
     }
     if (is_direct) return;
-    plan_copy(plan_, type_, plan_.result().shape(),
-              {result.place, permuted(dense_strides(sums), inverse_permutation(order_))}, plan_.output());
+    plan_.copy_dense(type_, plan_.result().shape(),
+                     {result.place, permuted(dense_strides(sums), inverse_permutation(order_))},
+                     plan_.output());
   }
 
  private:
@@ -103,7 +106,7 @@ class ConvPlanner {
     const Axes axes = merged_axes(shape, std::array{strides});
     if (axes.size() == 1 && axes[0].strides[0] <= 1) return x_.place;
     const Place copy = plan_.scratch(type_, shape.element_count());
-    plan_copy(plan_, type_, shape, {x_.place, strides}, copy);
+    plan_.copy_dense(type_, shape, {x_.place, strides}, copy);
     return copy;
   }
 
@@ -150,7 +153,7 @@ class ConvPlanner {
     shape[rank_ - 1] = padded_channels(params_) * params_.groups;
     if (shape == sizes_) return dense(sizes_, x_.strides);
     const Place padded = plan_.scratch(type_, shape.element_count());
-    plan_pad(plan_, type_, sizes_, x_, before, shape, padded);
+    plan_.pad({sizes_, x_, before, {padded, type_, shape}});
     return padded;
   }
 
@@ -213,18 +216,11 @@ class ConvKernel final : public PlannedKernel {
   std::optional<Tensor> packed_;
 };
 
-std::optional<std::string> check_conv(const Node& node) {
-  const std::optional<Dims>& weights = node.inputs[1]->type.dims;
-  if (!weights || weights->size() > 2 + kSpatialAxes)
-    return not_implemented(node, "for more than three spatial axes, or an unknown number");
-  return check_floats(node);
-}
-
 }  // namespace
 
 void add_conv_kernels(Kernels& kernels) {
-  kernels.add<ConvKernel>("Conv", check_conv);
-  kernels.add<ConvKernel>("FusedConv", check_conv, kFerruleDomain);
+  kernels.add<ConvKernel>("Conv", both(check_conv, check_floats));
+  kernels.add<ConvKernel>("FusedConv", both(check_conv, check_floats), kFerruleDomain);
 }
 
 }  // namespace ferrule::detail::cuda

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/fail.hpp"
+#include "runtime/gpu/plan.hpp"
 
 namespace ferrule::detail::cuda {
 namespace {
@@ -64,13 +65,7 @@ void CudaDevice::copy(CopyKind kind, const std::byte* from, std::byte* to, std::
 
 void CudaDevice::synchronize() {
   gpu_->synchronize();
-  if (std::exchange(*fault(), Fault::None) == Fault::IndexOutOfRange) {
-    fail(ErrorCode::InvalidArgument,
-         "an index of a Gather on {} is out of range. Check the model's inputs; a run on the CPU names the "
-         "node "
-         "and the index.",
-         id());
-  }
+  if (std::exchange(*fault(), Fault::None) == Fault::IndexOutOfRange) gpu::fail_for_index(id());
 }
 
 std::optional<std::string> CudaDevice::why_no_recording() const {

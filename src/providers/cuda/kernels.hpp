@@ -1,7 +1,6 @@
 // The CUDA provider's kernels, by family.
 #pragma once
 
-#include "passes/pass.hpp"
 #include "providers/cuda/plan.hpp"
 
 namespace ferrule::detail::cuda {
@@ -14,8 +13,5 @@ void add_movement_kernels(Kernels& kernels);
 void add_normalization_kernels(Kernels& kernels);
 void add_reduce_kernels(Kernels& kernels);
 void add_resize_kernels(Kernels& kernels);
-
-/// Joins elementwise nodes, each the only reader of the one before, into ElementwiseChain nodes.
-std::shared_ptr<const Pass> fuse_chains();
 
 }  // namespace ferrule::detail::cuda

@@ -1,7 +1,5 @@
 #include "providers/cuda/layer.hpp"
 
-#include "providers/cuda/movement.hpp"
-
 namespace ferrule::detail::cuda {
 
 Layer::Layer(Plan& plan, const Shape& sums, const Operand& result)
@@ -32,7 +30,7 @@ void Layer::finish(CudaDevice::Problem problem, double multiply_adds, Place x, P
 }
 
 void Layer::finish_zeros() {
-  plan_fill(plan_, Tensor::zeros(sums_.type, {}), sums_.shape.element_count(), sums());
+  plan_.fill(Tensor::zeros(sums_.type, {}), sums_.shape.element_count(), sums());
   plan_rest(true, true, true);
 }
 
@@ -44,10 +42,10 @@ void Layer::finish_own() { plan_rest(false, true, is_residual_first()); }
 
 void Layer::plan_rest(bool adds_bias, bool adds_residual, bool activates) {
   std::vector<Operand> operands = {sums_};
-  Operations operations;
+  ElementOperations operations;
   const auto add = [&](std::size_t input) {
     if (!plan_.input(input)) return;
-    operands.push_back(input_operand(plan_, input));
+    operands.push_back(plan_.input_operand(input));
     operations.push_back({Function::Add});
   };
   if (adds_bias) add(kBiasInput);
@@ -55,7 +53,7 @@ void Layer::plan_rest(bool adds_bias, bool adds_residual, bool activates) {
   if (activates && params_.activation.kind != ActivationKind::None)
     operations.push_back(operation_of(params_.activation));
   if (adds_residual && params_.residual_last) add(kResidualInput);
-  if (!operations.empty()) plan_elementwise(plan_, operands, operations, result_);
+  if (!operations.empty()) plan_.elementwise(operands, operations, result_);
 }
 
 void plan_routine(Plan& plan, std::shared_ptr<const Routine> routine, Place x, Place weights, Place result,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ops/epilogue.hpp"
-#include "providers/cuda/elementwise.hpp"
+#include "providers/cuda/plan.hpp"
 
 namespace ferrule::detail::cuda {
 

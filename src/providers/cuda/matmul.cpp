@@ -4,6 +4,7 @@
 
 #include "ops/matmul.hpp"
 #include "providers/cuda/kernels.hpp"
+#include "runtime/gpu/operands.hpp"
 
 namespace ferrule::detail::cuda {
 namespace {
@@ -20,45 +21,21 @@ double multiply_adds(const Product& p) {
   return static_cast<double>(p.batches * p.rows * p.columns) * static_cast<double>(p.depth);
 }
 
-/// An operand of `numpy.matmul` as matrices in a batch of `rank - 2` axes.
-Strided as_matrices(Place place, Shape shape, std::size_t rank, bool is_left, bool is_transposed) {
-  if (shape.rank() == 1)
-    return as_matrices(place, is_left ? Shape{1, shape[0]} : Shape{shape[0], 1}, rank, is_left, false);
-  Strided matrices{place, broadcast_strides(shape, rank)};
-  if (is_transposed) std::swap(matrices.strides[rank - 2], matrices.strides[rank - 1]);
-  return matrices;
-}
-
 /// MatMul, and Gemm without its C.
 void plan_matmul(Plan& plan) {
-  const GemmParams params = gemm_params(plan.node());
-  Shape a = plan.shape(0);
-  const Shape& b = plan.shape(1);
-  const bool transposes_a = params.transpose_a && a.rank() > 1;
-  const std::int64_t depth = a[a.rank() - (transposes_a ? 2 : 1)];
-  const std::int64_t count = plan.result().element_count();
-  if (depth == 0) return plan_fill(plan, Tensor::zeros(plan.dtype(), {}), count, plan.output());
-
-  Ints sizes(plan.result().shape().begin(), plan.result().shape().end());
-  if (b.rank() == 1) sizes.push_back(1);
-  if (a.rank() == 1) sizes.insert(sizes.end() - 1, 1);
-  if (b.rank() <= 2 && !transposes_a) {
-    // With one matrix on the right, the whole batch is rows.
-    sizes = {count / sizes.back(), sizes.back()};
-    a = {sizes[0], depth};
-  }
-  plan_products(plan, plan.dtype(), sizes, depth,
-                as_matrices(plan.input(0), a, sizes.size(), true, transposes_a),
-                as_matrices(plan.input(1), b, sizes.size(), false, params.transpose_b),
-                {plan.output(), dense_strides(sizes)}, params.alpha);
+  const MatMulOperands operands = matmul_operands(plan);
+  if (operands.depth == 0)
+    return plan.fill(Tensor::zeros(plan.dtype(), {}), plan.result().element_count(), plan.output());
+  plan_products(plan, plan.dtype(), operands.sizes, operands.depth, operands.x, operands.weights,
+                {plan.output(), dense_strides(operands.sizes)}, gemm_params(plan.node()).alpha);
 }
 
 void write_gemm(Plan& plan) {
   plan_matmul(plan);
   const float beta = gemm_params(plan.node()).beta;
   if (!plan.input(2) || beta == 0) return;
-  plan_elementwise(plan, std::array{input_operand(plan, 2), result_operand(plan)},
-                   {{Function::Scale, false, beta}, {Function::Add}}, result_operand(plan));
+  plan.elementwise(std::array{plan.input_operand(2), plan.result_operand()},
+                   {{Function::Scale, false, beta}, {Function::Add}}, plan.result_operand());
 }
 
 class LinearKernel final : public PlannedKernel {
@@ -70,7 +47,7 @@ class LinearKernel final : public PlannedKernel {
     columns_ = shape[is_transposed ? 0 : 1];
     if (is_transposed) return;
     packed_ = pack_constant(setup, 1, shape.element_count(), [&](Plan& plan, Place from, Place to) {
-      plan_copy(plan, setup.dtype(1), {columns_, shape[0]}, {from, {1, columns_}}, to);
+      plan.copy_dense(setup.dtype(1), {columns_, shape[0]}, {from, {1, columns_}}, to);
     });
   }
 
@@ -80,7 +57,7 @@ class LinearKernel final : public PlannedKernel {
   void write(Plan& plan) const override {
     Shape sums = plan.shape(0);
     const std::int64_t depth = std::exchange(sums[sums.rank() - 1], columns_);
-    Layer layer(plan, sums, result_operand(plan));
+    Layer layer(plan, sums, plan.result_operand());
     finish_with_product(plan, layer, sums.element_count(0, sums.rank() - 1), columns_, depth, plan.input(0),
                         packed_ ? Place::of(*packed_) : plan.input(1));
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "providers/cuda/layer.hpp"
-#include "providers/cuda/movement.hpp"
 
 namespace ferrule::detail::cuda {
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "providers/cuda/kernels.hpp"
-#include "providers/cuda/movement.hpp"
 
 namespace ferrule::detail::cuda {
 namespace {
@@ -39,7 +38,7 @@ void write_layer_norm(Plan& plan) {
   const std::int64_t length = shape.element_count(params.axis, shape.rank());
   if (length == 0) {
     for (const Place statistic : {plan.output(1), plan.output(2)}) {
-      if (statistic) plan_fill(plan, Tensor::from(Floats{NAN}, {}), rows, statistic);
+      if (statistic) plan.fill(Tensor::from(Floats{NAN}, {}), rows, statistic);
     }
     return;
   }
@@ -58,8 +57,8 @@ void write_layer_norm(Plan& plan) {
     args.group_stride = to_index(length);
     for (std::size_t i = 0; i < places.size() && places[i]; ++i) {
       const Place given = std::exchange(places[i], plan.scratch(plan.dtype(), shape.element_count()));
-      plan_copy(plan, plan.dtype(), shape, {given, broadcast_strides(plan.shape(i + 1), shape.rank())},
-                places[i]);
+      plan.copy_dense(plan.dtype(), shape, {given, broadcast_strides(plan.shape(i + 1), shape.rank())},
+                      places[i]);
     }
   }
   plan_normalize(plan, args, rows, places[0], places[1]);
@@ -74,12 +73,6 @@ void write_group_norm(Plan& plan) {
   args.group_stride = to_index(params.scales.value() / params.groups.value());
   args.run = divisor_of(shape.element_count(1, shape.rank()) / params.scales.value());
   plan_normalize(plan, args, shape[0] * params.groups.value(), plan.input(1), plan.input(2));
-}
-
-std::optional<std::string> check_norm(const Node& node) {
-  if (statistics_type(node) != DataType::Float32 || node.inputs[1]->type.dtype != node.inputs[0]->type.dtype)
-    return not_implemented(node, "with statistics other than float32, or with a scale of another type");
-  return check_floats(node);
 }
 
 }  // namespace
@@ -100,9 +93,9 @@ void add_normalization_kernels(Kernels& kernels) {
   for (const std::string_view type : {"Softmax", "LogSoftmax"})
     kernels.add(type, write_softmax, check_floats);
   for (const std::string_view type : {"LayerNormalization", "RMSNormalization"})
-    kernels.add(type, write_layer_norm, check_norm);
+    kernels.add(type, write_layer_norm, both(check_norm, check_floats));
   for (const std::string_view type : {"InstanceNormalization", "GroupNormalization"})
-    kernels.add(type, write_group_norm, check_norm);
+    kernels.add(type, write_group_norm, both(check_norm, check_floats));
 }
 
 }  // namespace ferrule::detail::cuda

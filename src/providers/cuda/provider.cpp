@@ -1,6 +1,5 @@
 #include "providers/cuda/provider.hpp"
 
-#include "ir/operator.hpp"
 #include "passes/pipelines.hpp"
 #include "providers/cuda/kernels.hpp"
 
@@ -20,17 +19,6 @@ Kernels make_kernels(std::shared_ptr<CudaDevice> device) {
   return kernels;
 }
 
-/// What rules a value out for every kernel.
-std::optional<std::string> check_value(const Node& node, const Edge* edge) {
-  if (edge == nullptr) return std::nullopt;
-  const TypeInfo& type = edge->type;
-  if (type.kind != ValueKind::Tensor || type.dtype == DataType::String || bit_width(type.dtype) < 8)
-    return not_implemented(node, fmt::format("for {}", type));
-  if (type.dims && type.dims->size() > kMaxAxes)
-    return not_implemented(node, fmt::format("for more than {} dimensions", kMaxAxes));
-  return std::nullopt;
-}
-
 class CudaProvider final : public Provider {
  public:
   explicit CudaProvider(std::shared_ptr<CudaDevice> device) : kernels_(make_kernels(std::move(device))) {}
@@ -41,18 +29,15 @@ class CudaProvider final : public Provider {
   std::shared_ptr<Device> memory() const override { return kernels_.device; }
 
   Support supports(const Node& node) const override {
-    Support support{.decline_reason = decline_reason(node)};
-    if (node.is("Conv") || node.is("MaxPool") || node.is("AveragePool"))
-      support.layouts = {Layout::ChannelsLast};
-    return support;
+    return support_for(node, kernels_.registry, [&](const TypeInfo& type) -> std::optional<std::string> {
+      if (!type.dims || type.dims->size() <= kMaxAxes) return std::nullopt;
+      return not_implemented(node, fmt::format("for more than {} dimensions", kMaxAxes));
+    });
   }
 
-  // At batch 1 a launch costs as much as most kernels' work, so the later passes only save launches.
   void optimize(Graph& graph, const PassContext& context) const override {
-    static const PassList kFewerLaunches = {merge_attention_projections(), fuse_chains(),
-                                            remove_dead_nodes()};
-    run_passes(graph, fusion_passes(), context);
-    run_passes(graph, kFewerLaunches, context);
+    static const PassList kPasses = gpu_passes({kMaxOperands, kMaxOperations});
+    run_passes(graph, kPasses, context);
   }
 
   std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const override {
@@ -60,20 +45,6 @@ class CudaProvider final : public Provider {
   }
 
  private:
-  std::optional<std::string> decline_reason(const Node& node) const {
-    if (node.custom)
-      return fmt::format("{} is a custom operator, which runs on the CPU", qualified_type(node));
-    if (!node.is_understood()) return kernels_.registry.decline_reason(node);
-    if (node.op->rule == nullptr || !kernels_.registry.supports(node.op_type, node.domain, node.opset))
-      return fmt::format("{} is not implemented", qualified_type(node));
-    for (const auto* edges : {&node.inputs, &node.outputs}) {
-      for (const Edge* edge : *edges) {
-        if (std::optional<std::string> reason = check_value(node, edge)) return reason;
-      }
-    }
-    return kernels_.registry.decline_reason(node);
-  }
-
   Kernels kernels_;
 };
 

@@ -1,10 +1,9 @@
 // Reductions, and pools, which reduce windows.
-#include "ops/reduce.hpp"
-
 #include <algorithm>
 
 #include "ops/pool.hpp"
 #include "providers/cuda/kernels.hpp"
+#include "runtime/gpu/operands.hpp"
 
 namespace ferrule::detail::cuda {
 namespace {
@@ -23,24 +22,14 @@ constexpr auto kReductions = std::to_array<std::pair<std::string_view, Reduction
     {"GlobalMaxPool", Reduction::Max},
 });
 
-std::bitset<kMaxRank> reduced_axes(const Plan& plan) {
-  if (plan.node().op_type.starts_with("Global")) return std::bitset<kMaxRank>().set() << 2;
-  return reduce_params(plan.node(), plan.shape(0).rank(), plan.value(1)).axes;
-}
-
 void write_reduce(Plan& plan) {
   // 64 bytes of float32 or more, whether as single elements or as vectors.
   constexpr Index kNeighbours = 16;
   const Shape& shape = plan.shape(0);
   const std::bitset<kMaxRank> is_reduced = reduced_axes(plan);
-  const auto part = [&](bool reduced) {
-    Shape sizes = shape;
-    for (std::size_t axis = 0; axis < shape.rank(); ++axis)
-      sizes[axis] = is_reduced[axis] == reduced ? shape[axis] : 1;
-    return merged_axes(sizes, std::array{dense_strides(shape)});
-  };
-  Axes kept = part(false);
-  const Axes reduced = part(true);
+  const std::array strides = {dense_strides(shape)};
+  Axes kept = chosen_axes(shape, ~is_reduced, strides);
+  const Axes reduced = chosen_axes(shape, is_reduced, strides);
   const bool keeps_innermost = kept.back().strides[0] == 1;
 
   Reduce args;
@@ -71,20 +60,13 @@ void write_pool(Plan& plan) {
   plan.launch(args, plan.input(0), plan.output());
 }
 
-std::optional<std::string> check_pool(const Node& node) {
-  if (node.output(1) != nullptr) return not_implemented(node, "with the output of indices");
-  if (pool_params(node).window.axes.size() > kSpatialAxes)
-    return not_implemented(node, "for more than three spatial axes");
-  return check_floats(node);
-}
-
 }  // namespace
 
 void add_reduce_kernels(Kernels& kernels) {
   for (const auto& [type, reduction] : kReductions) kernels.add(type, write_reduce, check_floats);
   for (const std::string type : {"MaxPool", "AveragePool"}) {
-    kernels.add(type, write_pool, check_pool);
-    kernels.add("ChannelsLast" + type, write_pool, check_pool, kFerruleDomain);
+    kernels.add(type, write_pool, both(check_pool, check_floats));
+    kernels.add("ChannelsLast" + type, write_pool, both(check_pool, check_floats), kFerruleDomain);
   }
 }
 

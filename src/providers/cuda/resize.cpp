@@ -3,7 +3,6 @@
 
 #include "ops/resize_tables.hpp"
 #include "providers/cuda/kernels.hpp"
-#include "providers/cuda/movement.hpp"
 
 namespace ferrule::detail::cuda {
 namespace {
@@ -42,7 +41,7 @@ void write_resize(Plan& plan) {
   const std::vector<ResizedAxis> axes = resized_axes(plan.node(), inputs, plan.result().shape());
   Shape shape = plan.shape(0);
   Place from = plan.input(0);
-  if (axes.empty()) plan_copy(plan, plan.dtype(), shape, {from, dense_strides(shape)}, plan.output());
+  if (axes.empty()) plan.copy_dense(plan.dtype(), shape, {from, dense_strides(shape)}, plan.output());
   // The innermost axis goes first, since its launch reads least regularly and is then the smallest.
   for (const ResizedAxis& axis : std::views::reverse(axes)) {
     Shape resized = shape;
@@ -51,7 +50,7 @@ void write_resize(Plan& plan) {
         &axis == &axes.front() ? plan.output() : plan.scratch(plan.dtype(), resized.element_count());
     if (params.mode == Interpolation::Nearest) {
       const Place positions = plan.upload(Tensor::from(nearest_positions(params, axis), {axis.output_size}));
-      plan_gather(plan, plan.dtype(), shape, axis.axis, from, positions, DataType::Int64, axis.output_size,
+      plan.gather({from, plan.dtype(), shape}, axis.axis, {positions, DataType::Int64, {axis.output_size}},
                   to);
     } else {
       plan_filter(plan, shape, axis, axis_filter(params, axis), from, to);

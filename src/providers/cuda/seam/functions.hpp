@@ -1,67 +1,13 @@
 // What a kernel can do to an element.
 #pragma once
 
+#include "base/element_function.hpp"
 #include "providers/cuda/seam/portable.hpp"
 
 namespace ferrule::detail::cuda {
 
-enum class Function : std::uint8_t {
-  // Of the value alone.
-  Identity,
-  Scale,
-  Abs,
-  Neg,
-  Not,
-  Sign,
-  Floor,
-  Ceil,
-  Round,
-  Sqrt,
-  Reciprocal,
-  Exp,
-  Log,
-  Sin,
-  Cos,
-  Erf,
-  Tanh,
-  Sigmoid,
-  Softplus,
-  Clip,
-  LeakyRelu,
-  Elu,
-  HardSigmoid,
-  HardSwish,
-  Swish,
-  Gelu,
-  GeluTanh,
-  IsNaN,
-  // Of the value and the next operand.
-  Add,
-  Sub,
-  Mul,
-  Div,
-  Pow,
-  Max,
-  Min,
-  PRelu,
-  DivideByRoot,
-  Equal,
-  Less,
-  LessOrEqual,
-  Greater,
-  GreaterOrEqual,
-  Xor,
-  // Of the value and the next two.
-  Where,
-};
-
-struct Operation {
-  Function function = Function::Identity;
-  /// The value is the second argument, and the operand the first.
-  bool is_reversed = false;
-  float alpha = 0;
-  float beta = 0;
-};
+using Function = ElementFunction;
+using Operation = ElementOperation;
 
 template <typename C, int V, typename Formula>
 FERRULE_PORTABLE void update(Pack<C, V>& x, const Formula& formula) {

@@ -1,15 +1,15 @@
 #include <algorithm>
 
+#include "ops/element_operations.hpp"
+#include "passes/pipelines.hpp"
 #include "passes/rewrite.hpp"
-#include "providers/cuda/elementwise.hpp"
-#include "providers/cuda/kernels.hpp"
 
-namespace ferrule::detail::cuda {
+namespace ferrule::detail {
 namespace {
 
 struct Chain {
   std::vector<Edge*> operands;
-  Operations operations;
+  ElementOperations operations;
 };
 
 /// The node as a chain, if it takes and gives one type of float.
@@ -21,12 +21,12 @@ std::optional<Chain> chain_of(const Node& node, const Match& m) {
   };
   // These two broadcast by rules of their own.
   if (node.is("Clip") || node.is("PRelu")) return std::nullopt;
-  const std::optional<Operations> operations = operations_of(node);
+  const std::optional<ElementOperations> operations = operations_of(node);
   if (!operations || !std::ranges::all_of(node.inputs, has_the_type)) return std::nullopt;
   return Chain{node.inputs, *operations};
 }
 
-std::optional<Chain> joined(const Match& m) {
+std::optional<Chain> joined(const Match& m, ChainLimits limits) {
   if (!is_float(m) || m["inner"]->type.dtype != m.result().dtype || !m["inner"]->has_one_use())
     return std::nullopt;
   std::optional<Chain> chain = chain_of(m.node("inner"), m);
@@ -39,19 +39,20 @@ std::optional<Chain> joined(const Match& m) {
   }
   chain->operands.insert(chain->operands.end(), outer->operands.begin() + 1, outer->operands.end());
   chain->operations.insert(chain->operations.end(), outer->operations.begin(), outer->operations.end());
-  const bool fits = chain->operands.size() <= kMaxOperands && chain->operations.size() <= kMaxOperations;
+  const bool fits =
+      chain->operands.size() <= limits.operands && chain->operations.size() <= limits.operations;
   return fits ? chain : std::nullopt;
 }
 
 }  // namespace
 
-std::shared_ptr<const Pass> fuse_chains() {
+std::shared_ptr<const Pass> fuse_operation_chains(ChainLimits limits) {
   auto rules = std::make_shared<RewritePass>("fuse_chains");
   const Pattern inner = any_op().named("inner");
   rules->add(
-      any_op({inner}) | any_op({any(), inner}), [](const Match& m) { return joined(m).has_value(); },
-      [](Match& m) {
-        const Chain chain = joined(m).value();
+      any_op({inner}) | any_op({any(), inner}), [=](const Match& m) { return joined(m, limits).has_value(); },
+      [=](Match& m) {
+        const Chain chain = joined(m, limits).value();
         Edge* result = m.build({"ElementwiseChain", chain.operands, to_attributes(chain.operations),
                                 std::string(kFerruleDomain)});
         result->layout = m.root().outputs[0]->layout;
@@ -60,4 +61,4 @@ std::shared_ptr<const Pass> fuse_chains() {
   return rules;
 }
 
-}  // namespace ferrule::detail::cuda
+}  // namespace ferrule::detail
