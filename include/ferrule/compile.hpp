@@ -39,6 +39,7 @@ struct CompileOptions {
   TensorRtOptions tensorrt{};
   std::map<std::string, ProviderSettings> provider_options{};
   ProviderRegistry registry{};
+  WebGpuOptions webgpu{};
 };
 
 struct CompileReport {

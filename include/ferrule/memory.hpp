@@ -5,7 +5,7 @@
 
 namespace ferrule {
 
-/// A new tensor on the host or on a CUDA device, whose elements are not initialized.
+/// A new tensor on the host or on a CUDA or WebGPU device, whose elements are not initialized.
 Tensor allocate(DataType type, const Shape& shape, DeviceId device);
 
 /// Copies between tensors of one type and shape, wherever they are, and returns when that is done.

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -71,8 +72,33 @@ struct Manual {
   std::map<std::string, std::string> providers{};
 };
 
+/// How fast a provider works, as `measure_rates` finds it. The rates are positive, and no time is negative.
+struct Rates {
+  /// In matrix products and convolutions.
+  double flops_per_second = 0;
+  /// What a node reads and writes.
+  double bytes_per_second = 0;
+  /// What a node takes however small it is.
+  double launch_seconds = 0;
+  /// Between the host and the provider. Infinite if nothing is copied.
+  double transfer_bytes_per_second = std::numeric_limits<double>::infinity();
+  /// What a transfer takes however small it is.
+  double transfer_seconds = 0;
+};
+
+/// Shares the nodes between the CPU and the best other provider for the least estimated time, transfers
+/// included. Without rates it is `ByPriority`, and `Session::cost_estimate` says so.
+struct ByCost {
+  /// By provider.
+  std::map<std::string, Rates> rates{};
+  /// Measures the rates that are not given, once in a process.
+  bool measure = true;
+  /// The sizes that named dimensions of the inputs typically have. Other open sizes count as 1.
+  std::map<std::string, std::int64_t> typical_sizes{};
+};
+
 /// How nodes are shared among the selected providers.
-using PlacementPolicy = std::variant<ByPriority, CpuOnly, BySize, Manual>;
+using PlacementPolicy = std::variant<ByPriority, CpuOnly, BySize, Manual, ByCost>;
 
 struct CpuOptions {
   /// The widest instruction set that kernels may use: "best", "amx", "avx512", "avx2", "neon" or "portable".
@@ -108,6 +134,13 @@ struct TensorRtOptions {
   std::optional<std::string> max_shapes{};
 };
 
+struct WebGpuOptions {
+  /// The adapter. Discrete GPUs are numbered first, then integrated ones, and software ones last.
+  std::int32_t device_id = 0;
+  /// Lets the adapter be one that runs on the CPU, such as Mesa's lavapipe.
+  bool allow_software = false;
+};
+
 struct Options {
   ProviderSelection providers = default_providers();
   /// Threads inside an operator; 0 picks by the process's affinity and cgroup quota.
@@ -131,10 +164,11 @@ struct Options {
   /// A provider's options neither select it nor are checked until it starts.
   CudaOptions cuda{};
   TensorRtOptions tensorrt{};
-  /// By provider, for those that have no struct above.
+  /// By provider, for those that have no struct of their own.
   std::map<std::string, ProviderSettings> provider_options{};
   /// What the names in `providers` mean.
   ProviderRegistry registry{};
+  WebGpuOptions webgpu{};
 
   /// `Require("cpu")`, with all else at its default.
   static Options cpu_only() { return {.providers = Require{"cpu"}}; }

@@ -39,6 +39,22 @@ struct ProviderStatus {
   bool available = false;
   /// What it lacks, and how to get that. Empty if it is available.
   std::string reason{};
+  /// What it computes with, such as the name of a WebGPU adapter. Empty if it does not say.
+  std::string hardware{};
+};
+
+/// What `ByCost` placed a session's nodes by.
+struct CostEstimate {
+  bool in_use = false;
+  /// Why not.
+  std::string reason{};
+  /// Of a run as it was placed, and of one on the CPU alone, if that accepts every node.
+  double seconds = 0;
+  std::optional<double> cpu_seconds{};
+  /// By provider, whether given or measured.
+  std::map<std::string, Rates> rates{};
+  /// The open dimensions of the inputs that counted as 1.
+  std::vector<std::string> open_dimensions{};
 };
 
 /// Whether a session replays its runs from a CUDA graph.
@@ -112,12 +128,17 @@ std::vector<OperatorInfo> operators();
 /// prints nothing.
 std::vector<ProviderStatus> providers(const Options& options = {});
 
+/// Starts a provider with its part of `options`, and times a few small graphs on it. It is an error if it
+/// cannot start, or declines float32 MatMul or Add.
+Rates measure_rates(const ProviderChoice& provider, const Options& options = {});
+
 /// Whether a GPU provider of this build has a kernel for the standard operator, for some types at least. It
 /// needs no GPU.
 bool is_gpu_capable(std::string_view op_type);
 
 /// The name of the provider that a policy gives a node, if the GPU providers are selected before the CPU and
-/// accept all that they have kernels for. An unknown size counts as large.
+/// accept all that they have kernels for. An unknown size counts as large. `ByCost` needs a whole graph, and
+/// answers as `ByPriority` here.
 std::string decide_placement(std::string_view op_type, std::optional<std::uint64_t> output_bytes,
                              const PlacementPolicy& policy);
 

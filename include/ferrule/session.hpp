@@ -61,6 +61,9 @@ class Session {
   std::vector<StepInfo> steps() const;
   std::vector<FallbackEvent> fallback_events() const;
   CudaGraphStatus cuda_graph() const;
+  CostEstimate cost_estimate() const;
+  /// What the providers in use compute with, by name: the WebGPU adapter, and the CPU's instruction set.
+  std::map<std::string, std::string> hardware() const;
 
   /// Stops the recording that the `profiling` option began, writes it as a Chrome trace and returns its path.
   std::filesystem::path end_profiling() const;

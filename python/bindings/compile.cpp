@@ -47,7 +47,8 @@ nb::object compile_model(const std::filesystem::path& source, const std::filesys
                               .cuda = options.cuda,
                               .tensorrt = options.tensorrt,
                               .provider_options = options.provider_options,
-                              .registry = options.registry};
+                              .registry = options.registry,
+                              .webgpu = options.webgpu};
   return to_report(result_without_gil([&] { return compile(source, destination, *choice, wanted); }));
 }
 

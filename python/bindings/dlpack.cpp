@@ -153,6 +153,8 @@ std::pair<int, int> dlpack_device(DeviceId device) {
 
 nb::object export_dlpack(const Tensor& tensor, nb::handle owner, const nb::kwargs& keywords) {
   const auto* code = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::type);
+  if (tensor.device().type == DeviceType::WebGpu)
+    throw nb::buffer_error("WebGPU's memory has no addresses to share. Copy it with ferrule.copy_into.");
   if (code == std::end(kTypeCodes)) {
     throw nb::buffer_error(fmt::format("{} cannot be shared through DLPack", to_string(tensor)).c_str());
   }

@@ -1,6 +1,7 @@
 // ferrule._native: sessions, and the other things that cannot be written in Python.
 #include <fmt/core.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
@@ -161,7 +162,7 @@ void bind_session(nb::module_& scope) {
           "Loads a model from a path or from bytes. The options are providers, placement, intra_threads,\n"
           "inter_threads, parallel_execution, dimension_overrides, optimize, profiling, "
           "external_data_folders,\n"
-          "custom_operators, cpu, cuda, tensorrt, provider_options and registry.")
+          "custom_operators, cpu, cuda, tensorrt, webgpu, provider_options and registry.")
       .def("run", run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "cancellation"_a = nb::none(), "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "output_device"_a = nb::none(),
@@ -197,6 +198,12 @@ void bind_session(nb::module_& scope) {
       .def_prop_ro(
           "cuda_graph", [](const LoadedSession& self) { return to_report(self.cuda_graph()); },
           "Whether runs are replayed from a CUDA graph, and if not, why.")
+      .def_prop_ro(
+          "cost_estimate", [](const LoadedSession& self) { return to_report(self.cost_estimate()); },
+          "The rates and times by which ByCost placed the nodes, or why it did not.")
+      .def_prop_ro(
+          "hardware", &Session::hardware,
+          "What the providers in use compute with: the WebGPU adapter, and the CPU's instruction set.")
       .def("__repr__", repr);
 }
 

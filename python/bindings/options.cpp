@@ -65,6 +65,11 @@ constexpr Keyword<TensorRtOptions> kTensorRtKeywords[] = {
     {"max_shapes", kShapes, assign_member<&TensorRtOptions::max_shapes>},
 };
 
+constexpr Keyword<WebGpuOptions> kWebGpuKeywords[] = {
+    {"device_id", kInteger, assign_clamped<&WebGpuOptions::device_id>},
+    {"allow_software", kBool, assign_member<&WebGpuOptions::allow_software>},
+};
+
 template <typename Target>
 bool assign_dict(nb::handle value, std::span<const Keyword<Target>> keywords, std::string_view what,
                  Target& target) {
@@ -83,6 +88,10 @@ bool assign_cuda(nb::handle value, SessionOptions& options) {
 
 bool assign_tensorrt(nb::handle value, SessionOptions& options) {
   return assign_dict<TensorRtOptions>(value, kTensorRtKeywords, "tensorrt option", options.tensorrt);
+}
+
+bool assign_webgpu(nb::handle value, SessionOptions& options) {
+  return assign_dict<WebGpuOptions>(value, kWebGpuKeywords, "webgpu option", options.webgpu);
 }
 
 template <auto Member, auto Convert>
@@ -125,6 +134,7 @@ constexpr Keyword<SessionOptions> kKeywords[] = {
     {"inter_threads", kCount, assign_member<&Options::inter_threads>},
     {"cuda", kDict, assign_cuda},
     {"tensorrt", kDict, assign_tensorrt},
+    {"webgpu", kDict, assign_webgpu},
     {"provider_options", "a dict of providers to dicts of strings",
      assign_member<&Options::provider_options>},
     {"registry", "a ferrule.ProviderRegistry", assign_member<&Options::registry>},

@@ -75,6 +75,17 @@ nb::object list_providers(const nb::kwargs& keywords) {
   return to_report(result_without_gil([&] { return providers(options); }));
 }
 
+nb::object measure(nb::handle provider, const nb::kwargs& keywords) {
+  const std::optional<ProviderChoice> choice = to_choice(provider);
+  if (!choice) {
+    throw nb::type_error(
+        fmt::format("provider must be a name or a ferrule.Custom, not {}", nb::repr(provider).c_str())
+            .c_str());
+  }
+  const SessionOptions options = to_compile_options(keywords);
+  return to_report(result_without_gil([&] { return measure_rates(*choice, options); }));
+}
+
 std::string decide(const std::string& op_type, std::optional<std::uint64_t> output_bytes, nb::handle policy) {
   if (const auto converted = to_policy(policy)) return decide_placement(op_type, output_bytes, *converted);
   throw nb::type_error(fmt::format("policy must be {}, not {}", kPolicies, nb::repr(policy).c_str()).c_str());
@@ -88,6 +99,8 @@ void bind_providers(nb::module_& scope) {
       "providers", list_providers, "options"_a,
       "Tries to start each provider, and says what those that cannot start lack. The options are those of\n"
       "Session.");
+  scope.def("measure_rates", measure, "provider"_a, "options"_a,
+            "Times a few small graphs on a provider, for ByCost. The options are those of compile.");
   scope.def(
       "is_gpu_capable", [](const std::string& op_type) { return is_gpu_capable(op_type); }, "op_type"_a,
       "Whether a GPU provider of this build has a kernel for the standard operator. It needs no GPU.");

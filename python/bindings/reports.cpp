@@ -92,11 +92,25 @@ nb::object to_report(const ProviderEntry& entry) {
 
 nb::object to_report(const ProviderStatus& status) {
   return package_class("ProviderStatus")("name"_a = status.name, "device"_a = to_string(status.device),
-                                         "available"_a = status.available, "reason"_a = status.reason);
+                                         "available"_a = status.available, "reason"_a = status.reason,
+                                         "hardware"_a = status.hardware);
 }
 
 nb::object to_report(const CudaGraphStatus& status) {
   return package_class("CudaGraphStatus")("in_use"_a = status.in_use, "reason"_a = status.reason);
+}
+
+nb::object to_report(const Rates& rates) {
+  return package_class("Rates")(rates.flops_per_second, rates.bytes_per_second, rates.launch_seconds,
+                                rates.transfer_bytes_per_second, rates.transfer_seconds);
+}
+
+nb::object to_report(const CostEstimate& estimate) {
+  const nb::dict rates;
+  for (const auto& [provider, own] : estimate.rates) rates[nb::cast(provider)] = to_report(own);
+  return package_class("CostEstimate")("in_use"_a = estimate.in_use, "reason"_a = estimate.reason,
+                                       "seconds"_a = estimate.seconds, "cpu_seconds"_a = estimate.cpu_seconds,
+                                       "rates"_a = rates, "open_dimensions"_a = estimate.open_dimensions);
 }
 
 nb::object to_report(const StepInput& input) {

@@ -29,6 +29,25 @@ BySize to_by_size(nb::handle object) {
   return {field<std::uint64_t>(object, "gpu_threshold_bytes", "an integer that fits 64 bits")};
 }
 
+Rates to_rates(nb::handle object) {
+  if (!is_a(object, "Rates"))
+    throw nb::type_error(
+        fmt::format("ByCost.rates must hold ferrule.Rates, not {}", class_name(object)).c_str());
+  const auto number = [&](const char* name) { return field<double>(object, name, "a number"); };
+  return {number("flops_per_second"), number("bytes_per_second"), number("launch_seconds"),
+          number("transfer_bytes_per_second"), number("transfer_seconds")};
+}
+
+ByCost to_by_cost(nb::handle object) {
+  ByCost policy{.measure = field<bool>(object, "measure", "True or False"),
+                .typical_sizes = field<decltype(ByCost::typical_sizes)>(object, "typical_sizes",
+                                                                        "a dict of names to integers")};
+  using Given = std::map<std::string, nb::object>;
+  for (const auto& [provider, rates] : field<Given>(object, "rates", "a dict of providers to ferrule.Rates"))
+    policy.rates.emplace(provider, to_rates(rates));
+  return policy;
+}
+
 }  // namespace
 
 std::optional<ProviderChoice> to_choice(nb::handle object) {
@@ -60,6 +79,7 @@ std::optional<PlacementPolicy> to_policy(nb::handle object) {
   if (is_a(object, "ByPriority")) return ByPriority{};
   if (is_a(object, "CpuOnly")) return CpuOnly{};
   if (is_a(object, "BySize")) return to_by_size(object);
+  if (is_a(object, "ByCost")) return to_by_cost(object);
   if (!is_a(object, "Manual")) return std::nullopt;
   return Manual{field<decltype(Manual::providers)>(object, "providers", "a dict of operators to providers")};
 }

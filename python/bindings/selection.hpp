@@ -10,7 +10,8 @@
 namespace ferrule::python {
 
 /// For a message about an object that is no policy.
-inline constexpr std::string_view kPolicies = "ferrule.ByPriority(), CpuOnly(), BySize() or Manual({...})";
+inline constexpr std::string_view kPolicies =
+    "ferrule.ByPriority(), CpuOnly(), BySize(), ByCost() or Manual({...})";
 
 /// A name or a `ferrule.Custom`.
 std::optional<ProviderChoice> to_choice(nb::handle object);

@@ -20,11 +20,13 @@ from ferrule._native import (
     decide_placement,
     inspect,
     is_gpu_capable,
+    measure_rates,
     operators,
     providers,
 )
 from ferrule._reports import (
     CompileReport,
+    CostEstimate,
     CudaGraphStatus,
     FallbackEvent,
     ModelInfo,
@@ -39,14 +41,16 @@ from ferrule._reports import (
     ValueInfo,
     ValueType,
 )
-from ferrule._selection import Auto, ByPriority, BySize, CpuOnly, Custom, Manual, Require
+from ferrule._selection import Auto, ByCost, ByPriority, BySize, CpuOnly, Custom, Manual, Rates, Require
 
 __all__ = [
     "Auto",
+    "ByCost",
     "ByPriority",
     "BySize",
     "Cancellation",
     "CompileReport",
+    "CostEstimate",
     "CpuOnly",
     "CudaGraphStatus",
     "Custom",
@@ -64,6 +68,7 @@ __all__ = [
     "ProviderEntry",
     "ProviderRegistry",
     "ProviderStatus",
+    "Rates",
     "Require",
     "Session",
     "StepEvent",
@@ -78,6 +83,7 @@ __all__ = [
     "generate",
     "inspect",
     "is_gpu_capable",
+    "measure_rates",
     "operators",
     "providers",
 ]

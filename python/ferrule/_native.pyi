@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 from ferrule._custom import CustomOperator
 from ferrule._reports import (
     CompileReport,
+    CostEstimate,
     CudaGraphStatus,
     FallbackEvent,
     ModelInfo,
@@ -22,12 +23,12 @@ from ferrule._reports import (
     StepEvent,
     StepInfo,
 )
-from ferrule._selection import Auto, ByPriority, BySize, CpuOnly, Custom, Manual, Require
+from ferrule._selection import Auto, ByCost, ByPriority, BySize, CpuOnly, Custom, Manual, Rates, Require
 
 __version__: str
 
 _Path: TypeAlias = str | os.PathLike[str]
-_Policy: TypeAlias = ByPriority | CpuOnly | BySize | Manual
+_Policy: TypeAlias = ByPriority | CpuOnly | BySize | ByCost | Manual
 
 @type_check_only
 class _CpuOptions(TypedDict, total=False):
@@ -55,6 +56,11 @@ class _TensorRtOptions(TypedDict, total=False):
     max_shapes: str | None
 
 @type_check_only
+class _WebGpuOptions(TypedDict, total=False):
+    device_id: int
+    allow_software: bool
+
+@type_check_only
 class _CompileOptions(TypedDict, total=False):
     intra_threads: int
     inter_threads: int
@@ -65,6 +71,7 @@ class _CompileOptions(TypedDict, total=False):
     cpu: _CpuOptions | None
     cuda: _CudaOptions | None
     tensorrt: _TensorRtOptions | None
+    webgpu: _WebGpuOptions | None
     provider_options: Mapping[str, Mapping[str, str]] | None
     registry: ProviderRegistry | None
 
@@ -160,6 +167,10 @@ class Session:
     def fallback_events(self) -> list[FallbackEvent]: ...
     @property
     def cuda_graph(self) -> CudaGraphStatus: ...
+    @property
+    def cost_estimate(self) -> CostEstimate: ...
+    @property
+    def hardware(self) -> dict[str, str]: ...
 
 @final
 class PreparedRun:
@@ -187,6 +198,7 @@ def copy_into(source: object, destination: object) -> None: ...
 def inspect(path: _Path, **options: Unpack[_Options]) -> ModelSummary: ...
 def operators() -> list[OperatorInfo]: ...
 def providers(**options: Unpack[_Options]) -> list[ProviderStatus]: ...
+def measure_rates(provider: str | Custom, **options: Unpack[_CompileOptions]) -> Rates: ...
 def is_gpu_capable(op_type: str) -> bool: ...
 def decide_placement(op_type: str, output_bytes: int | None, policy: _Policy) -> str: ...
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ferrule._selection import Custom
+from ferrule._selection import Custom, Rates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +131,28 @@ class ProviderStatus:
     available: bool
     reason: str
     """What it lacks, and how to get that. Empty if it is available."""
+    hardware: str = field(default="", compare=False)
+    """What it computes with, such as the name of a WebGPU adapter. Empty if it does not say."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostEstimate:
+    """What `ByCost` placed a session's nodes by. It is true if it did."""
+
+    in_use: bool
+    reason: str
+    """Why not."""
+    seconds: float
+    """Of a run as it was placed."""
+    cpu_seconds: float | None
+    """Of a run on the CPU alone, if that accepts every node."""
+    rates: dict[str, Rates]
+    """By provider, whether given or measured."""
+    open_dimensions: list[str]
+    """The open dimensions of the inputs that counted as 1."""
+
+    def __bool__(self) -> bool:
+        return self.in_use
 
 
 @dataclass(frozen=True, kw_only=True)

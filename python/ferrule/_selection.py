@@ -1,5 +1,6 @@
 """The values of a session's `providers` and `placement` options."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -65,3 +66,34 @@ class Manual:
 
     providers: Mapping[str, str] = field(hash=False)
     """Operator to provider, such as {"Conv": "openvino"}."""
+
+
+@dataclass(frozen=True)
+class Rates:
+    """How fast a provider works, as `measure_rates` finds it."""
+
+    flops_per_second: float
+    """In matrix products and convolutions."""
+    bytes_per_second: float
+    """What a node reads and writes."""
+    launch_seconds: float = 0.0
+    """What a node takes however small it is."""
+    transfer_bytes_per_second: float = math.inf
+    """Between the host and the provider."""
+    transfer_seconds: float = 0.0
+    """What a transfer takes however small it is."""
+
+
+@dataclass(frozen=True)
+class ByCost:
+    """Shares the nodes between the CPU and the best other provider for the least estimated time.
+
+    Without rates it is `ByPriority`, and `Session.cost_estimate` says so.
+    """
+
+    rates: Mapping[str, Rates] = field(default_factory=dict, hash=False)
+    """By provider."""
+    measure: bool = True
+    """Measures the rates that are not given, once in a process."""
+    typical_sizes: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """The sizes that named dimensions of the inputs typically have. Other open sizes count as 1."""

@@ -117,6 +117,7 @@ void print_session(const Measurements& measured, double load_seconds, const Sess
   const auto is_on_cuda = [](const StepInfo& step) { return step.device.type == DeviceType::Cuda; };
   Table table("Session", "<<");
   table.add({"provider", describe_providers(session)});
+  if (!session.hardware().empty()) table.add({"hardware", describe_hardware(session)});
   if (const std::string lost = describe_losses(session); !lost.empty())
     table.add({"without", lost + "; `ferrule explain` says why"});
   if (std::ranges::any_of(measured.steps, is_on_cuda))

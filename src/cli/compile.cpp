@@ -36,7 +36,8 @@ void compile_command(const Request& request, const CompileRequest& compile) {
                         .cuda = options.cuda,
                         .tensorrt = options.tensorrt,
                         .provider_options = options.provider_options,
-                        .registry = options.registry});
+                        .registry = options.registry,
+                        .webgpu = options.webgpu});
   if (request.json) {
     return print_json(
         {{"provider", report.provider},

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "commands.hpp"
+#include "costs.hpp"
 #include "ferrule/ferrule.hpp"
 #include "picture.hpp"
 #include "steps.hpp"
@@ -36,6 +37,7 @@ Json step_to_json(const StepInfo& step) {
 Json session_to_json(const Session& session) {
   Json report = providers_to_json(session);
   report.update({{"intra_threads", session.intra_threads()},
+                 {"cost_estimate", estimate_to_json(session.cost_estimate())},
                  {"steps", Json::array()},
                  {"transfers", Json::array()},
                  {"placement", Json::array()}});
@@ -144,11 +146,13 @@ void explain_command(const Request& request, bool dot) {
   print_regions(steps, placement, credits);
   print_transfers(steps);
   print_declined(placement);
+  if (std::holds_alternative<ByCost>(request.options.placement)) print_costs(session.cost_estimate());
   Table lost("Providers lost", "<<");
   for (const auto& [provider, error] : session.fallback_events()) lost.add_with_lines({provider}, error);
   lost.print();
   Table summary("Session", "<<");
   summary.add({"provider", describe_providers(session)});
+  if (!session.hardware().empty()) summary.add({"hardware", describe_hardware(session)});
   summary.add({"threads", fmt::to_string(session.intra_threads())});
   summary.add({"CUDA graph", describe_cuda_graph(session)});
   summary.print();

@@ -127,6 +127,10 @@ void add_provider_options(CLI::App& command, Call& call) {
   add_switch(command, "cuda-tf32", options.cuda.tf32, "Allow TF32");
   add_switch(command, "cuda-cuda-graph", options.cuda.cuda_graph, "Allow a CUDA graph");
   add_tensorrt_options(command, options.tensorrt);
+  command.option_defaults()->group("WebGPU");
+  add_setting(command, "--webgpu-device-id", options.webgpu.device_id, "The adapter");
+  add_switch(command, "webgpu-allow-software", options.webgpu.allow_software,
+             "Allow an adapter that runs on the CPU");
 }
 
 // For every command that loads a model.
@@ -162,7 +166,8 @@ void add_session_options(CLI::App& command, Call& call) {
   add_value(
       command, "--placement", "POLICY",
       [&](const std::string& word) { options.placement = parse_placement(word); },
-      "by-priority (the default), cpu-only, by-size[:BYTES] or manual:OPERATOR=PROVIDER,...");
+      "by-priority (the default), cpu-only, by-size[:BYTES], by-cost[:DIMENSION=SIZE,...] or "
+      "manual:OPERATOR=PROVIDER,...");
   command.add_flag_callback("--no-optimize", [&] { options.optimize = false; }, "Run the graph as written");
   add_loading_options(command, options);
   add_provider_options(command, call);

@@ -34,23 +34,41 @@ Manual parse_manual(std::string entries) {
   return manual;
 }
 
+void add_size(std::string_view word, std::map<std::string, std::int64_t>& sizes) {
+  const std::size_t equals = word.rfind('=');
+  if (equals == std::string_view::npos) refuse("expected NAME=SIZE, not '{}'", word);
+  sizes[std::string(word.substr(0, equals))] = parse_number<std::int64_t>(word.substr(equals + 1), 1);
+}
+
+ByCost parse_by_cost(std::string entries) {
+  ByCost policy;
+  do {
+    auto [entry, rest] = cut(entries, ',');
+    add_size(entry, policy.typical_sizes);
+    entries = std::move(rest);
+  } while (!entries.empty());
+  return policy;
+}
+
 }  // namespace
 
 PlacementPolicy parse_placement(std::string_view word) {
   if (word == "by-priority") return ByPriority{};
   if (word == "cpu-only") return CpuOnly{};
   if (word == "by-size") return BySize{};
+  if (word == "by-cost") return ByCost{};
   const auto [name, argument] = cut(word, ':');
   if (name == "by-size") return BySize{parse_number<std::uint64_t>(argument, 0)};
+  if (name == "by-cost") return parse_by_cost(argument);
   if (name == "manual") return parse_manual(argument);
-  refuse("expected by-priority, cpu-only, by-size[:BYTES] or manual:OPERATOR=PROVIDER,..., not '{}'", word);
+  refuse(
+      "expected by-priority, cpu-only, by-size[:BYTES], by-cost[:DIMENSION=SIZE,...] or "
+      "manual:OPERATOR=PROVIDER,..., not '{}'",
+      word);
 }
 
 void add_dimension_override(std::string_view word, Options& options) {
-  const std::size_t equals = word.rfind('=');
-  if (equals == std::string_view::npos) refuse("expected NAME=SIZE, not '{}'", word);
-  options.dimension_overrides[std::string(word.substr(0, equals))] =
-      parse_number<std::int64_t>(word.substr(equals + 1), 1);
+  add_size(word, options.dimension_overrides);
 }
 
 void add_provider_option(std::string_view word, Options& options) {

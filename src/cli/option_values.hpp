@@ -26,7 +26,8 @@ Number parse_number(std::string_view text, Number least) {
   refuse("expected {} of at least {}, not '{}'", Limits::is_integer ? "an integer" : "a number", least, text);
 }
 
-/// "by-priority", "cpu-only", "by-size", "by-size:BYTES" or "manual:OPERATOR=PROVIDER,...".
+/// "by-priority", "cpu-only", "by-size[:BYTES]", "by-cost[:DIMENSION=SIZE,...]" or
+/// "manual:OPERATOR=PROVIDER,...".
 PlacementPolicy parse_placement(std::string_view word);
 
 /// "NAME=SIZE".

@@ -97,6 +97,13 @@ std::string describe_providers(const Session& session) {
   return enumerate(parts);
 }
 
+std::string describe_hardware(const Session& session) {
+  std::vector<std::string> parts;
+  for (const auto& [provider, hardware] : session.hardware())
+    parts.push_back(fmt::format("{}: {}", provider, hardware));
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
 std::string describe_losses(const Session& session) {
   std::vector<std::string> names;
   for (const FallbackEvent& event : session.fallback_events()) names.push_back(event.provider);
@@ -111,6 +118,7 @@ std::string describe_cuda_graph(const Session& session) {
 Json providers_to_json(const Session& session) {
   const CudaGraphStatus graph = session.cuda_graph();
   Json report = {{"provider", session.provider()},
+                 {"hardware", session.hardware()},
                  {"nodes_by_provider", Json::object()},
                  {"fallback_events", Json::array()},
                  {"cuda_graph", {{"in_use", graph.in_use}, {"reason", graph.reason}}}};

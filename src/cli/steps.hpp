@@ -28,12 +28,14 @@ Json transfer_to_json(const StepInfo& transfer, std::size_t index);
 
 /// The providers that do the work of a run, the busiest first: "cpu", or "cuda (170 nodes) and cpu (1 node)".
 std::string describe_providers(const Session& session);
+/// Such as "cpu: avx512".
+std::string describe_hardware(const Session& session);
 /// Those that were lost, as in "tensorrt and cuda"; empty for none.
 std::string describe_losses(const Session& session);
 /// "in use", or why not.
 std::string describe_cuda_graph(const Session& session);
 
-/// The session's `provider`, `nodes_by_provider`, `fallback_events` and `cuda_graph`.
+/// The session's `provider`, `hardware`, `nodes_by_provider`, `fallback_events` and `cuda_graph`.
 Json providers_to_json(const Session& session);
 
 }  // namespace ferrule::cli

@@ -184,7 +184,7 @@ inline void Executor::run_step(std::size_t index) {
 
 void Executor::run_steps(std::span<const std::size_t> steps) {
   const bool is_observed = options_->cancellation || options_->deadline || options_->on_step;
-  for (const std::size_t index : steps) {
+  for (const std::size_t& index : steps) {
     try {
       if (!is_observed) {
         run_step(index);
@@ -194,6 +194,11 @@ void Executor::run_steps(std::span<const std::size_t> steps) {
         const Clock::time_point start = Clock::now();
         run_observed(index);
         report(index, {start, Clock::now() - start});
+      }
+      const Step& step = program_.steps[index];
+      if (step.is_awaited) [[unlikely]] {
+        const Step* next = &index != &steps.back() ? &program_.steps[(&index)[1]] : nullptr;
+        if (next == nullptr || !next->is_awaited || next->memory != step.memory) await_device(step);
       }
     } catch (const Error& error) {
       frame_.throw_in_step(index, error);
@@ -209,7 +214,12 @@ bool Executor::run_in_parallel(std::size_t segment) {
       frame_.throw_in_step(index, error);
     }
   };
-  const auto run_one = [&](std::size_t index) { in_step(index, [&] { run_observed(index); }); };
+  const auto run_one = [&](std::size_t index) {
+    in_step(index, [&] {
+      run_observed(index);
+      if (program_.steps[index].is_awaited) await_device(program_.steps[index]);
+    });
+  };
   const auto report_one = [&](std::size_t index, const StepTiming& timing) {
     in_step(index, [&] { report(index, timing); });
   };
@@ -221,7 +231,7 @@ void Executor::run_observed(std::size_t index) {
   if (step.kind == StepKind::View) return run_step(index);
   check_not_stopped(*options_);
   run_step(index);
-  if (options_->on_step && step.memory != kHostMemory) program_.memories[step.memory].device->synchronize();
+  if (options_->on_step && step.memory != kHostMemory) await_device(step);
 }
 
 void Executor::report(std::size_t index, const StepTiming& timing) {

@@ -64,6 +64,7 @@ class Executor {
   bool run_in_parallel(std::size_t segment);
   /// Like `run_step`, but it stops if the run must, and waits for a device if the step is to be reported.
   void run_observed(std::size_t index);
+  void await_device(const Step& step) const { program_.memories[step.memory].device->synchronize(); }
   void report(std::size_t index, const StepTiming& timing);
 
   const Program& program_;

@@ -36,7 +36,8 @@ std::string advice_for(std::span<const Node* const> nodes, const Router& router)
   for (const ProviderId id : router.providers().priority())
     names.push_back(fmt::format("\"{}\"", printable(router.providers().get(id).name())));
   const bool has_cpu = std::ranges::count(names, "\"cpu\"") > 0;
-  const bool is_free = std::holds_alternative<ByPriority>(router.policy());
+  const bool is_free =
+      std::holds_alternative<ByPriority>(router.policy()) || std::holds_alternative<ByCost>(router.policy());
   const auto is_known = [](const Node& node) { return node.op != nullptr; };
 
   std::vector<std::string> lines;

@@ -12,6 +12,7 @@
 #include "runtime/region_kernel.hpp"
 #include "runtime/regions.hpp"
 #include "runtime/schedule.hpp"
+#include "runtime/step_order.hpp"
 #include "runtime/transfers.hpp"
 
 namespace ferrule::detail {
@@ -49,7 +50,10 @@ class ProgramBuilder {
     readers_seen_.assign(graph_.edge_id_limit(), 0);
     report_index_.assign(graph_.node_id_limit(), 0);
     add_boundary_slots();
-    for (Node* node : ordered_nodes()) add_step(*node);
+    const bool has_devices = program_->memories.size() > 1;
+    for (Node* node : has_devices ? order_in_rounds(graph_, context_.providers) : graph_.sorted_nodes())
+      add_step(*node);
+    if (has_devices) mark_awaited_downloads();
     for (Edge* edge : graph_.edges()) edge->weight.reset();
     schedule(*program_);
     for (const Step& step : program_->steps) {
@@ -82,14 +86,17 @@ class ProgramBuilder {
                                                                             : kHostMemory;
   }
 
-  /// The copies from and to the caller stand at the ends, where they keep the device's work in one piece.
-  std::vector<Node*> ordered_nodes() const {
-    std::vector<Node*> nodes = graph_.sorted_nodes();
-    if (program_->memories.size() == 1) return nodes;
-    std::ranges::stable_sort(nodes, {}, [](const Node* node) {
-      return is_input_transfer(*node) ? 0 : is_output_transfer(*node) ? 2 : 1;
-    });
-    return nodes;
+  /// Downloads that follow each other share one wait, which those that only the caller reads do not need.
+  void mark_awaited_downloads() {
+    std::vector<Step>& steps = program_->steps;
+    for (auto first = steps.begin(); first != steps.end();) {
+      const auto last =
+          std::find_if(first, steps.end(), [](const Step& step) { return !is_download(*step.node); });
+      const bool is_read =
+          std::any_of(first, last, [](const Step& step) { return !is_output_transfer(*step.node); });
+      std::for_each(first, last, [&](Step& step) { step.is_awaited = is_read; });
+      first = last == first ? last + 1 : last;
+    }
   }
 
   /// The memory to which an input is only ever uploaded, if there is one.

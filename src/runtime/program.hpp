@@ -72,6 +72,8 @@ struct Step {
   StepKind kind = StepKind::Compute;
   /// That of its provider, which holds its scratch.
   MemoryId memory = kHostMemory;
+  /// One of a row of downloads, after the last of which the host must wait for the device.
+  bool is_awaited = false;
   /// `kNoSlot` where omitted.
   std::vector<SlotId> inputs;
   std::vector<SlotId> outputs;

@@ -43,6 +43,8 @@ class Provider {
   virtual std::string_view display_name() const = 0;
   /// The device that it really runs on.
   virtual DeviceId device() const = 0;
+  /// What it computes with, for reports. Empty if it does not say.
+  virtual std::string hardware() const { return {}; }
   /// Where its kernels' values, scratch and weights are, apart from the inputs that a shape rule reads. Null
   /// if they take and give host tensors.
   virtual std::shared_ptr<Device> memory() const { return nullptr; }

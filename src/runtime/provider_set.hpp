@@ -19,6 +19,7 @@ class ProviderSet {
 
   /// An unknown id is an error.
   const Provider& get(ProviderId id) const;
+  const std::shared_ptr<const Provider>& share(ProviderId id) const { return providers_.at(id); }
   const std::vector<ProviderId>& priority() const { return priority_; }
 
  private:

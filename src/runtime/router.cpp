@@ -71,11 +71,14 @@ Router::Router(const ProviderSet& providers, PlacementPolicy policy, const Weigh
 
 Route Router::route(const Node& node, const Graph& graph, const Edge* untyped) {
   Route route;
+  const auto preferred = preferred_.find(&node);
+  const bool is_decided = preferred != preferred_.end() && untyped == nullptr;
   for (const ProviderId id : order_) {
     std::optional<std::string> reason = objection(id, node);
     if (!reason && untyped != nullptr && as_region_provider(providers_.get(id)) == nullptr)
       reason = fmt::format("the type of {} follows from an operator that is not known", quote(untyped->name));
     if (!reason) reason = decline_reason(id, node, graph);
+    if (!reason && is_decided && preferred->second.first != id) reason = preferred->second.second;
     if (!reason) {
       route.provider = id;
       break;
@@ -104,7 +107,9 @@ std::optional<std::string> Router::objection(ProviderId id, const Node& node) co
     return fmt::format("Manual lists {} for {}", qualified_type(node),
                        providers_.get(*listed).display_name());
   }
-  if (provider.name() == "cpu" || std::holds_alternative<ByPriority>(policy_)) return std::nullopt;
+  const bool asks_all =
+      std::holds_alternative<ByPriority>(policy_) || std::holds_alternative<ByCost>(policy_);
+  if (provider.name() == "cpu" || asks_all) return std::nullopt;
   if (std::holds_alternative<CpuOnly>(policy_)) return "the placement is CpuOnly";
   // An engine was placed when it was compiled.
   if (is_engine(node)) return std::nullopt;
@@ -117,20 +122,19 @@ std::optional<std::string> Router::objection(ProviderId id, const Node& node) co
                      by_size->gpu_threshold_bytes);
 }
 
-std::optional<std::string> Router::decline_reason(ProviderId id, const Node& node, const Graph& graph) {
+Support Router::support(ProviderId id, const Node& node, const Graph& graph) {
   const Provider& provider = providers_.get(id);
   const RegionProvider* regional = as_region_provider(provider);
   if (is_engine(node) && !node.custom) {
     if (!node.attributes.get_flag("embed_mode", true))
-      return "its engine is in another file (embed_mode 0), and Ferrule loads only embedded ones";
+      return {"its engine is in another file (embed_mode 0), and Ferrule loads only embedded ones"};
     const std::string_view source = node.attributes.get_string("source", "");
-    if (regional != nullptr && regional->loads_engines_of(source)) return std::nullopt;
-    return fmt::format("it cannot load an engine of {}", quote(source));
+    if (regional != nullptr && regional->loads_engines_of(source)) return {};
+    return {fmt::format("it cannot load an engine of {}", quote(source))};
   }
-  if (regional == nullptr)
-    return consult(id, provider, [&] { return provider.supports(node); }).decline_reason;
-  if (!can_offer(node)) return "it cannot call custom operators";
-  return consult(id, provider, [&] { return ask(id, *regional, node, graph); }).decline_reason;
+  if (regional == nullptr) return consult(id, provider, [&] { return provider.supports(node); });
+  if (!can_offer(node)) return {"it cannot call custom operators"};
+  return consult(id, provider, [&] { return ask(id, *regional, node, graph); });
 }
 
 Support Router::ask(ProviderId id, const RegionProvider& provider, const Node& node, const Graph& graph) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -33,7 +34,14 @@ class Router {
   /// only a run will show, which rules out the providers that choose a kernel for each node.
   Route route(const Node& node, const Graph& graph, const Edge* untyped = nullptr);
   /// The provider's own answer, whatever the policy.
-  std::optional<std::string> decline_reason(ProviderId id, const Node& node, const Graph& graph);
+  Support support(ProviderId id, const Node& node, const Graph& graph);
+  std::optional<std::string> decline_reason(ProviderId id, const Node& node, const Graph& graph) {
+    return support(id, node, graph).decline_reason;
+  }
+  /// For `ByCost`: the other providers that accept the node are passed over, for this reason.
+  void prefer(const Node& node, ProviderId id, std::string reason) {
+    preferred_[&node] = {id, std::move(reason)};
+  }
   /// The started provider that `Manual` lists for the node.
   std::optional<ProviderId> listed_for(const Node& node) const;
 
@@ -58,6 +66,7 @@ class Router {
   /// The order in which providers are considered.
   std::vector<ProviderId> order_;
   std::map<std::pair<const Graph*, ProviderId>, Survey> surveys_;
+  std::unordered_map<const Node*, std::pair<ProviderId, std::string>> preferred_;
 };
 
 /// The first input that is a tensor of unknown element type, or null.

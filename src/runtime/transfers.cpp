@@ -51,6 +51,8 @@ class TransferInserter {
   }
 
   Edge* transfer(Edge* edge, ProviderId provider, std::string_view verb) {
+    // What a rewrite has made has no name of its own.
+    if (edge->name.empty() && edge->producer != nullptr) edge->name = edge->producer->name;
     Edge* copy = graph_.add_edge(edge->name);
     copy->type = edge->type;
     copy->layout = edge->layout;
@@ -74,23 +76,18 @@ class TransferInserter {
 class TransferKernel final : public Kernel {
  public:
   TransferKernel(const Node& node, std::shared_ptr<Device> device)
-      : device_(std::move(device)),
-        is_upload_(node.outputs[0]->device == device_->id()),
-        waits_(!is_upload_ && !node.outputs[0]->uses.empty()) {}
+      : device_(std::move(device)), is_upload_(!is_download(node)) {}
 
   std::string name() const override { return is_upload_ ? "upload" : "download"; }
 
   // At the ends of the program, the host's side may be a caller's tensor on the device.
   void run(const KernelContext& context) const override {
     enqueue_copy(*device_, context.input(0), context.output());
-    if (waits_) device_->synchronize();
   }
 
  private:
   std::shared_ptr<Device> device_;
   bool is_upload_;
-  /// What only the caller reads is covered by the wait at the end of the run.
-  bool waits_;
 };
 
 }  // namespace

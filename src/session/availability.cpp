@@ -16,7 +16,11 @@ namespace {
 
 ProviderStatus status_of(const ProviderChoice& choice, DeviceId device, const Options& options) {
   try {
-    return {.name = choice.name, .device = start_provider(choice, options)->device(), .available = true};
+    const std::shared_ptr<const Provider> provider = start_provider(choice, options);
+    return {.name = choice.name,
+            .device = provider->device(),
+            .available = true,
+            .hardware = provider->hardware()};
   } catch (const Error& error) {
     return {.name = choice.name, .device = device, .reason = error.what()};
   }

@@ -13,7 +13,7 @@ constexpr auto kBuiltinProviders = std::to_array<BuiltinProvider>({
     {"cpu", "CPU", DeviceType::Cpu, "", true},
     {"cuda", "CUDA", DeviceType::Cuda, "cuda", true},
     {"tensorrt", "TensorRT", DeviceType::Cuda, kBridgeModule, true},
-    {"webgpu", "WebGPU", DeviceType::WebGpu, "webgpu"},
+    {"webgpu", "WebGPU", DeviceType::WebGpu, "webgpu", true},
     {"openvino", "OpenVINO", DeviceType::OpenVino, "openvino"},
     {"coreml", "CoreML", DeviceType::CoreMl, kBridgeModule},
     {"directml", "DirectML", kDirectMlDevice, kBridgeModule},

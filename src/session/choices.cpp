@@ -65,13 +65,17 @@ std::vector<ProviderChoice> resolve_all(const Options& options) {
   return choices;
 }
 
+void require_known(std::string_view name, std::string_view option, const Options& options,
+                   std::span<const ProviderChoice> choices) {
+  if (options.registry.find(name) || lists(choices, name)) return;
+  fail(ErrorCode::InvalidArgument, "{} names {}, which is no provider. The names are: {}.", option,
+       quote(name), known_names(options.registry));
+}
+
 void check_provider_options(const Options& options, std::span<const ProviderChoice> choices) {
   std::vector<ProviderChoice> seen;
   for (const auto& [name, settings] : options.provider_options) {
-    if (!options.registry.find(name) && !lists(choices, name)) {
-      fail(ErrorCode::InvalidArgument, "provider_options names {}, which is no provider. The names are: {}.",
-           quote(name), known_names(options.registry));
-    }
+    require_known(name, "provider_options", options, choices);
     if (lists(seen, name)) fail(ErrorCode::InvalidArgument, "provider_options names {} twice", quote(name));
     seen.emplace_back(normalized_name(name));
   }
@@ -81,6 +85,7 @@ void check_provider_options(const Options& options, std::span<const ProviderChoi
 std::optional<std::string_view> policy_that_needs_cpu(const PlacementPolicy& policy) {
   if (std::holds_alternative<CpuOnly>(policy)) return "CpuOnly";
   if (std::holds_alternative<Manual>(policy)) return "Manual";
+  if (std::holds_alternative<ByCost>(policy)) return "ByCost";
   const auto* by_size = std::get_if<BySize>(&policy);
   if (by_size != nullptr && by_size->gpu_threshold_bytes > 0) return "BySize";
   return std::nullopt;
@@ -99,6 +104,9 @@ void check_policy(const Options& options, std::span<const ProviderChoice> choice
   if (const auto policy = policy_that_needs_cpu(options.placement)) require_selected(*policy, "cpu");
   if (const auto* manual = std::get_if<Manual>(&options.placement)) {
     for (const auto& [op_type, provider] : manual->providers) require_selected("Manual", provider);
+  }
+  if (const auto* by_cost = std::get_if<ByCost>(&options.placement)) {
+    for (const auto& [name, rates] : by_cost->rates) require_known(name, "ByCost", options, choices);
   }
 }
 

@@ -44,7 +44,8 @@ Options session_options(const ProviderChoice& target, const CompileOptions& give
           .cuda = given.cuda,
           .tensorrt = given.tensorrt,
           .provider_options = given.provider_options,
-          .registry = given.registry};
+          .registry = given.registry,
+          .webgpu = given.webgpu};
 }
 
 /// Stops before lowering: an operator stays whole for whichever runtime opens the file, and no node of a

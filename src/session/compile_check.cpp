@@ -42,6 +42,7 @@ double tolerance_of(const Provider& target, const Options& options) {
   const std::string_view name = target.name();
   if (name == "cpu")
     return normalized_name(options.cpu.precision) == "bf16" ? kByteTolerance : kFloat32Tolerance;
+  if (name == "webgpu") return kFloat32Tolerance;
   if (name == "openvino") return openvino_tolerance(options);
   // Accelerators without such options choose their own precision, and most of them choose float16.
   bool is_half = target.device().type != DeviceId{}.type;

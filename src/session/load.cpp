@@ -8,6 +8,7 @@
 #include "runtime/lowering.hpp"
 #include "runtime/placement.hpp"
 #include "runtime/regions.hpp"
+#include "session/by_cost.hpp"
 #include "session/signature.hpp"
 
 namespace ferrule::detail {
@@ -82,11 +83,14 @@ void simplify_model(Model& model, const Options& options, const ProviderSet& pro
   simplify(model, options, router);
 }
 
-std::vector<NodePlacement> place_model(Model& model, const Options& options, const ProviderSet& providers) {
+Placement place_model(Model& model, const Options& options, const ProviderSet& providers) {
   check_listed_operators(*model.graph, options.placement);
   Router router(providers, options.placement, *model.weights);
   simplify(model, options, router);
-  std::vector<NodePlacement> placement = place_nodes(*model.graph, router);
+  Placement placement{.nodes = {}, .estimate = {.reason = "the placement is not ByCost"}};
+  if (const auto* by_cost = std::get_if<ByCost>(&options.placement))
+    placement.estimate = apply_by_cost(*by_cost, model, options, router);
+  placement.nodes = place_nodes(*model.graph, router);
   require_no_fault(*model.graph, options);
   refine_outputs(model);
   if (options.optimize) {

@@ -14,8 +14,13 @@ namespace ferrule::detail {
 /// accepts are lowered. The graph is still standard ONNX afterwards.
 void simplify_model(Model& model, const Options& options, const ProviderSet& providers);
 
+struct Placement {
+  std::vector<NodePlacement> nodes;
+  CostEstimate estimate;
+};
+
 /// Simplifies a model as it was read, places its nodes, lets each provider rewrite its own, and merges those
 /// of region providers. What is left to do is to make kernels. It is an error if the model cannot run.
-std::vector<NodePlacement> place_model(Model& model, const Options& options, const ProviderSet& providers);
+Placement place_model(Model& model, const Options& options, const ProviderSet& providers);
 
 }  // namespace ferrule::detail

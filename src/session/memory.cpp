@@ -17,24 +17,32 @@ using detail::fail;
 
 bool is_host(DeviceId device) { return device.type.is_host_accessible(); }
 
-/// Calls `body` with a queue that the process keeps for the device, and that no other thread has.
+std::shared_ptr<const detail::Provider> start_on(DeviceId id) {
+  const auto ordinal = static_cast<std::int32_t>(id.ordinal);
+  try {
+    // The caller has named the device, and nothing is computed on it.
+    return detail::start_provider(
+        to_string(id.type),
+        {.cuda = {.device_id = ordinal}, .webgpu = {.device_id = ordinal, .allow_software = true}});
+  } catch (const Error& error) {
+    fail(ErrorCode::ProviderFailure, "cannot use the memory of {}: {}", id, error.what());
+  }
+}
+
+/// Calls `body` with a queue on the device that no other thread has.
 void with_queue(DeviceId id, detail::FunctionRef<void(Device&)> body) {
-  if (id.type != DeviceType::Cuda)
-    fail(ErrorCode::Unsupported, "only the host and CUDA devices have memory outside a session, and not {}",
-         id);
+  // A queue costs WebGPU little, and one that was kept would stay with a device that is lost.
+  if (id.type == DeviceType::WebGpu) return body(*start_on(id)->memory());
+  if (id.type != DeviceType::Cuda) {
+    fail(ErrorCode::Unsupported,
+         "only the host and CUDA and WebGPU devices have memory outside a session, and not {}", id);
+  }
   static std::mutex mutex;
   // Never destroyed, since the driver may have gone by then.
   static auto* const kProviders = new std::unordered_map<DeviceId, std::shared_ptr<const detail::Provider>>;
   const std::lock_guard lock(mutex);
   auto& provider = (*kProviders)[id];
-  if (!provider) {
-    try {
-      provider =
-          detail::start_provider("cuda", {.cuda = {.device_id = static_cast<std::int32_t>(id.ordinal)}});
-    } catch (const Error& error) {
-      fail(ErrorCode::ProviderFailure, "cannot use the memory of {}: {}", id, error.what());
-    }
-  }
+  if (!provider) provider = start_on(id);
   body(*provider->memory());
 }
 

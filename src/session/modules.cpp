@@ -28,7 +28,8 @@ constexpr auto kAdvice = std::to_array<Advice>({
     {"openvino", "Run `pip install openvino`, and build Ferrule again; see docs/openvino.md.",
      "Install Ferrule with its `openvino` extra, or add OpenVINO's libraries to LD_LIBRARY_PATH; "
      "see docs/openvino.md."},
-    {"webgpu", "No release has that provider so far. Select another.", ""},
+    {"webgpu", "Run scripts/install-wgpu, and build Ferrule again; see docs/webgpu.md.",
+     "Add the folder of libwgpu_native.so to LD_LIBRARY_PATH; see docs/webgpu.md."},
     {"ort", "Build Ferrule with ONNX Runtime's headers; see docs/bridge.md.", "Install Ferrule again."},
 });
 

@@ -140,6 +140,21 @@ void read_openvino(OptionReader reader, Options& options) {
   }
 }
 
+/// The two that are read are Ferrule's own. ONNX Runtime's `deviceId` names a context, and no adapter.
+void read_webgpu(OptionReader reader, Options& options) {
+  constexpr std::string_view kKnobs[] = {"defaultBufferCacheMode",
+                                         "enableGraphCapture",
+                                         "enableInt64",
+                                         "preferredLayout",
+                                         "queryResolveBufferCacheMode",
+                                         "storageBufferCacheMode",
+                                         "uniformBufferCacheMode",
+                                         "validationMode"};
+  reader.read("device_id", options.webgpu.device_id);
+  reader.read("allow_software", options.webgpu.allow_software);
+  reader.finish(kKnobs);
+}
+
 struct KnownProvider {
   /// Without the suffix.
   std::string_view theirs;
@@ -156,7 +171,7 @@ constexpr KnownProvider kKnownProviders[] = {
     {"QNN", "qnn"},
     {"CoreML", "coreml"},
     {"Dml", "directml"},
-    {"WebGpu", "webgpu"},
+    {"WebGpu", "webgpu", read_webgpu},
     {"CPU", "cpu", read_cpu},
 };
 

@@ -20,6 +20,10 @@ double microseconds(std::chrono::steady_clock::duration duration) {
   return std::chrono::duration<double, std::micro>(duration).count();
 }
 
+std::string text_of(const nlohmann::json& json) {
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 /// Writes to `stem`.json, or to `stem`_2.json and so on, whichever does not exist.
 std::filesystem::path write_new_file(const std::string& stem, const std::string& text) {
   for (int attempt = 1;; ++attempt) {
@@ -58,7 +62,7 @@ void Profiler::record(const StepEvent& event) {
   entries_.push_back({event, thread->second});
 }
 
-std::filesystem::path Profiler::finish(std::span<const StepInfo> steps) {
+std::filesystem::path Profiler::finish(std::span<const StepInfo> steps, const Hardware& hardware) {
   const std::lock_guard lock(mutex_);
   if (!prefix_ || !is_recording()) {
     fail(ErrorCode::InvalidArgument, "{}",
@@ -67,13 +71,13 @@ std::filesystem::path Profiler::finish(std::span<const StepInfo> steps) {
   }
   const auto now = fmt::localtime(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
   std::filesystem::path path =
-      write_new_file(fmt::format("{}_{:%Y-%m-%d_%H-%M-%S}", *prefix_, now), trace(steps));
+      write_new_file(fmt::format("{}_{:%Y-%m-%d_%H-%M-%S}", *prefix_, now), trace(steps, hardware));
   recording_ = false;
   entries_ = {};
   return path;
 }
 
-std::string Profiler::trace(std::span<const StepInfo> steps) const {
+std::string Profiler::trace(std::span<const StepInfo> steps, const Hardware& hardware) const {
   std::string events;
   for (const auto& [event, thread] : entries_) {
     const StepInfo& step = steps[event.step];
@@ -92,9 +96,10 @@ std::string Profiler::trace(std::span<const StepInfo> steps) const {
                                     {"flops", event.flops},
                                     {"bytes", event.bytes}}}};
     events += events.empty() ? "\n" : ",\n";
-    events += entry.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    events += text_of(entry);
   }
-  return fmt::format("{{\"droppedEvents\":{},\"traceEvents\":[{}\n]}}\n", dropped_, events);
+  return fmt::format("{{\"droppedEvents\":{},\"hardware\":{},\"traceEvents\":[{}\n]}}\n", dropped_,
+                     text_of(hardware), events);
 }
 
 }  // namespace ferrule::detail

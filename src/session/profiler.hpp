@@ -19,6 +19,8 @@ namespace ferrule::detail {
 /// Collects the steps of runs on any thread, and writes them as a Chrome trace.
 class Profiler {
  public:
+  using Hardware = std::map<std::string, std::string>;
+
   /// It records only if there is a prefix, whose folder must exist.
   explicit Profiler(std::optional<std::string> prefix);
 
@@ -26,7 +28,7 @@ class Profiler {
   void record(const StepEvent& event);
 
   /// Stops recording and writes a new file. If that fails, the events are kept for another try.
-  std::filesystem::path finish(std::span<const StepInfo> steps);
+  std::filesystem::path finish(std::span<const StepInfo> steps, const Hardware& hardware);
 
  private:
   struct Entry {
@@ -34,7 +36,7 @@ class Profiler {
     std::size_t thread;
   };
 
-  std::string trace(std::span<const StepInfo> steps) const;
+  std::string trace(std::span<const StepInfo> steps, const Hardware& hardware) const;
 
   const std::optional<std::string> prefix_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

@@ -89,7 +89,9 @@ Runner::Runner(Model& model, const Options& options, ProviderSet started, Thread
       executor_options_{.threads = threads} {
   const std::size_t inter_threads = resolve_threads("inter_threads", options.inter_threads);
   if (options.parallel_execution) executor_options_.inter_threads = inter_threads;
-  placement = place_model(model, options, providers);
+  Placement placed = place_model(model, options, providers);
+  placement = std::move(placed.nodes);
+  cost_estimate = std::move(placed.estimate);
   program_ = build_program(std::move(model.graph), providers, *model.weights, steps, placement, threads);
   for (const Memory& memory : std::span(program_->memories).subspan(1)) devices_.push_back(memory.id());
   why_no_graph_ = why_no_cuda_graph(*program_, model.info, options, is_compiled_);
@@ -134,6 +136,15 @@ std::string Runner::provider_in_use() const {
       std::ranges::find_if(placement, [](const NodePlacement& node) { return node.provider != "cpu"; });
   return other != placement.end() ? other->provider
                                   : std::string(providers.get(providers.priority().front()).name());
+}
+
+std::map<std::string, std::string> Runner::hardware() const {
+  std::map<std::string, std::string> all;
+  for (const ProviderId id : providers.priority()) {
+    if (std::string own = providers.get(id).hardware(); !own.empty())
+      all.emplace(providers.get(id).name(), std::move(own));
+  }
+  return all;
 }
 
 Caller* Runner::take_caller() {

@@ -51,9 +51,12 @@ class Runner {
   bool is_compiled() const { return is_compiled_; }
   /// The first of the providers that has a node.
   std::string provider_in_use() const;
+  /// By provider, for those that say.
+  std::map<std::string, std::string> hardware() const;
 
   const ProviderSet providers;
   std::vector<NodePlacement> placement;
+  CostEstimate cost_estimate;
   std::vector<StepInfo> steps;
 
  private:

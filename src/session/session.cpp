@@ -261,6 +261,12 @@ std::size_t Session::intra_threads() const { return state_->threads.count(); }
 std::vector<NodePlacement> Session::placement() const { return state_->fallback.current()->runner.placement; }
 std::vector<StepInfo> Session::steps() const { return state_->fallback.current()->runner.steps; }
 
+CostEstimate Session::cost_estimate() const { return state_->fallback.current()->runner.cost_estimate; }
+
+std::map<std::string, std::string> Session::hardware() const {
+  return state_->fallback.current()->runner.hardware();
+}
+
 CudaGraphStatus Session::cuda_graph() const {
   CudaGraphStatus status = state_->fallback.current()->runner.cuda_graph();
   if (status.in_use && state_->profiler.is_recording())
@@ -278,8 +284,9 @@ std::vector<FallbackEvent> Session::fallback_events() const {
 std::filesystem::path Session::end_profiling() const {
   std::filesystem::path path;
   detail::reporting_memory([&] {
+    const std::map<std::string, std::string> used = hardware();
     state_->fallback.with_all_steps(
-        [&](std::span<const StepInfo> steps) { path = state_->profiler.finish(steps); });
+        [&](std::span<const StepInfo> steps) { path = state_->profiler.finish(steps, used); });
   });
   return path;
 }

@@ -16,28 +16,13 @@ std::string listing(std::span<const ValueInfo> values) {
 }
 
 void apply_overrides(ModelInfo& info, const std::map<std::string, std::int64_t>& overrides) {
-  std::set<std::string> symbols;
+  check_dimension_sizes(info, overrides, "dimension_overrides");
   for (auto* values : {&info.inputs, &info.overridable_inputs}) {
     for (ValueInfo& value : *values) {
       if (!value.shape) continue;
       for (Dimension& dim : *value.shape) {
-        if (dim.symbol.empty()) continue;
-        symbols.insert(dim.symbol);
         if (const auto size = overrides.find(dim.symbol); size != overrides.end()) dim.size = size->second;
       }
-    }
-  }
-  for (const auto& [symbol, size] : overrides) {
-    if (!symbols.contains(symbol)) {
-      fail(ErrorCode::InvalidArgument, "dimension_overrides names {}, which is no dimension of an input. {}",
-           quote(symbol),
-           symbols.empty()
-               ? "The model has no named dimensions."
-               : fmt::format("The names are: {}.", fmt::join(symbols | std::views::transform(quote), ", ")));
-    }
-    if (size <= 0) {
-      fail(ErrorCode::InvalidArgument, "dimension_overrides sets {} to {}, but a size must be positive",
-           quote(symbol), size);
     }
   }
 }
@@ -224,6 +209,30 @@ TypeInfo declared_type(const ValueType& declared, SymbolTable& symbols) {
                             : symbols.new_symbol(dim.symbol.empty() ? "?" : printable(dim.symbol)));
   }
   return type;
+}
+
+void check_dimension_sizes(const ModelInfo& info, const std::map<std::string, std::int64_t>& sizes,
+                           std::string_view option) {
+  std::set<std::string> symbols;
+  for (const auto* values : {&info.inputs, &info.overridable_inputs}) {
+    for (const ValueInfo& value : *values) {
+      if (!value.shape) continue;
+      for (const Dimension& dim : *value.shape) symbols.insert(dim.symbol);
+    }
+  }
+  symbols.erase("");
+  for (const auto& [symbol, size] : sizes) {
+    if (!symbols.contains(symbol)) {
+      fail(ErrorCode::InvalidArgument, "{} names {}, which is no dimension of an input. {}", option,
+           quote(symbol),
+           symbols.empty()
+               ? "The model has no named dimensions."
+               : fmt::format("The names are: {}.", fmt::join(symbols | std::views::transform(quote), ", ")));
+    }
+    if (size <= 0)
+      fail(ErrorCode::InvalidArgument, "{} sets {} to {}, but a size must be positive", option, quote(symbol),
+           size);
+  }
 }
 
 void declare_inputs(Model& model, const std::map<std::string, std::int64_t>& overrides) {

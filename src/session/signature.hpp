@@ -13,6 +13,10 @@
 
 namespace ferrule::detail {
 
+/// It is an error of that option if a name is no dimension of an input, or a size is not positive.
+void check_dimension_sizes(const ModelInfo& info, const std::map<std::string, std::int64_t>& sizes,
+                           std::string_view option);
+
 /// What the graph knows of a value of this type. Each open dimension of a tensor gets a symbol of its own.
 TypeInfo declared_type(const ValueType& declared, SymbolTable& symbols);
 

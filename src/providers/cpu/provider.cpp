@@ -24,13 +24,14 @@ bool widens_weights(const Graph& graph) {
 class CpuProvider final : public Provider {
  public:
   CpuProvider(const Microkernels& simd, Precision precision)
-      : kernels_(make_kernel_registry(simd, precision)) {
+      : instruction_set_(simd.isa), kernels_(make_kernel_registry(simd, precision)) {
     if (precision == Precision::Float32) before_widening_.push_back(keep_half_weights());
   }
 
   std::string_view name() const override { return "cpu"; }
   std::string_view display_name() const override { return "CPU"; }
   DeviceId device() const override { return {}; }
+  std::string hardware() const override { return instruction_set_; }
   bool computes_in_float32() const override { return true; }
 
   Support supports(const Node& node) const override {
@@ -59,6 +60,7 @@ class CpuProvider final : public Provider {
   }
 
  private:
+  std::string instruction_set_;
   KernelRegistry kernels_;
   PassList before_widening_ = {find_integer_layers()};
 };
