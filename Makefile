@@ -1,5 +1,5 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build image-codecs bridge run test lint bench bench-adapters gpu-bundle \
+.PHONY: setup build image-codecs bridge webgpu vulkan run test lint bench bench-adapters gpu-bundle \
         check-all check-random check-clients check-sanitizers check-threads check-arm clean
 # The targets share one build folder, and each build is parallel inside.
 .NOTPARALLEL:
@@ -17,6 +17,7 @@ PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv ca-certificate
             libgtest-dev libgmock-dev
 # Only ImageDecoder needs these, and they are large.
 CODEC_PACKAGES := libopencv-imgcodecs-dev
+VULKAN_PACKAGES := mesa-vulkan-drivers libvulkan-dev
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
              -DFERRULE_BUILD_TESTS=ON -DFERRULE_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
 
@@ -46,18 +47,27 @@ bridge: build
 	cmake --log-level=WARNING $(BUILD)
 	cmake --build $(BUILD) -j $(JOBS) --target ferrule_modules
 
+webgpu: build
+	@scripts/install-wgpu
+	cmake --log-level=WARNING $(BUILD)
+	cmake --build $(BUILD) -j $(JOBS) --target ferrule_modules
+
+# Lavapipe, on which the tests run the WebGPU provider, and the headers for their stand-in for a failing driver.
+vulkan:
+	@scripts/install-packages $(VULKAN_PACKAGES)
+
 run: build
 	$(PYTHON) examples/shapes/classify.py
 
 # Most tests leave the provider to the default and expect the CPU, so only those for a GPU get to see one.
 NO_GPU := CUDA_VISIBLE_DEVICES=
-test: image-codecs bridge
+test: vulkan image-codecs bridge webgpu
 	cmake --build $(BUILD) -j $(JOBS)
 	$(NO_GPU) ctest --test-dir $(BUILD) --output-on-failure
 	$(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware and not heavy'
-	$(PYTHON) -m pytest -q -m hardware tests/python/test_cuda_*.py
+	$(PYTHON) -m pytest -q -m hardware tests/python/test_cuda_*.py tests/python/test_webgpu_*.py
 
-lint: image-codecs bridge
+lint: vulkan image-codecs bridge webgpu
 	@scripts/install-packages git clang-format-22 clang-tidy-22
 	cmake --build $(BUILD) -j $(JOBS)
 	$(PYTHON) -m scripts.lint $(BUILD)
@@ -71,7 +81,8 @@ bench-adapters: bridge
 	cmake --build $(BUILD) -j $(JOBS) --target c_api_call
 	$(PYTHON) -m bench.adapters $(BUILD)/bench/c_api_call
 
-gpu-bundle: setup
+gpu-bundle: setup vulkan
+	@scripts/install-wgpu
 	$(PYTHON) -m bench.gpu.bundle -- $(CMAKE_FLAGS)
 
 check-all: test lint check-random check-clients check-sanitizers check-threads check-arm
@@ -89,8 +100,9 @@ SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GL
 # Debian's TBB, which OpenCV would load first, cannot be told to load its plugins in a way that the sanitizers allow.
 TBB = $(wildcard $(CURDIR)/.venv/lib/*/site-packages/openvino/libs/libtbb.so.12)
 check-sanitizers: setup
-	@scripts/install-packages $(CODEC_PACKAGES)
+	@scripts/install-packages $(CODEC_PACKAGES) $(VULKAN_PACKAGES)
 	@scripts/install-ort-headers
+	@scripts/install-wgpu
 	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 	cmake --build $(SANITIZED) -j $(JOBS)
 	$(NO_GPU) ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure

@@ -18,6 +18,8 @@ ARROWS = {
     "providers/cuda/seam": ["base"],
     "providers/cuda/nvidia": ["providers/cuda"],
     "providers/cuda": ["providers/cuda/seam", "runtime", "passes", "onnx"],
+    "providers/webgpu/wgpu": ["providers/webgpu"],
+    "providers/webgpu": ["runtime", "passes", "onnx"],
     "providers/openvino": ["runtime", "passes", "onnx"],
     "providers/ort": ["runtime", "passes", "onnx"],
     "session": ["providers/cpu"],
@@ -29,6 +31,7 @@ CONFINED = {
     **dict.fromkeys(
         ["cuda.h", "cuda_runtime_api.h", "cublasLt.h", "cudnn_graph.h"], "src/providers/cuda/nvidia"
     ),
+    "wgpu.h": "src/providers/webgpu/wgpu",
     "hwy": "src/providers/cpu/simd",
     "protozero": "src/onnx",
     "nanobind": "python",

@@ -1,8 +1,9 @@
-"""Checks the CUDA provider on this machine's GPU, and times it beside PyTorch. It goes on after a failure."""
+"""Checks and times the CUDA and WebGPU providers on this machine's GPU. It goes on after a failure."""
 
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,8 @@ MODELS = [*dict.fromkeys(row.model for row in SUITE if row.random_weights), "min
 PREPARE_SECONDS = 330
 TIMING_SECONDS = 440
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short"]
+SUMMARY = re.compile(r"SUMMARY| in [\d.]+s")
+PROVIDERS = ["cuda", "webgpu"]
 TEST_FILES = {
     "operator cases": "standard",
     "kernels": "kernels",
@@ -67,16 +70,17 @@ def run_check(name: str, command: Sequence[str], log: Path) -> Row:
             ).returncode
         except (OSError, subprocess.TimeoutExpired) as error:
             return Row(name, False, str(error)[-80:])
-    summary = [line.strip("= ") for line in log.read_text().splitlines()[-2:] if "[100%]" not in line]
-    return Row(name, status == 0, "; ".join(summary)[-110:])
+    summary = [line.strip("= ") for line in log.read_text().splitlines() if SUMMARY.search(line)][-2:]
+    # Tests that find no GPU skip, which checks nothing.
+    return Row(name, status == 0 and "skipped" not in "".join(summary), "; ".join(summary)[-110:])
 
 
-def check_commands(backend: str) -> dict[str, list[str]]:
+def check_commands(provider: str, rehearses: bool) -> dict[str, list[str]]:
     def tests(file: str) -> list[str]:
-        return [*PYTEST, f"tests/python/test_cuda_{file}.py", "-k", backend]
+        return [*PYTEST, f"tests/python/test_{provider}_{file}.py", "-m", "not " * rehearses + "hardware"]
 
-    commands = {name: tests(file) for name, file in TEST_FILES.items()}
-    if backend == "hardware":
+    commands = {f"{provider} {name}": tests(file) for name, file in TEST_FILES.items()}
+    if provider == "cuda" and not rehearses:
         sanitizer = [shutil.which(SANITIZE[0]) or f"/usr/local/cuda/bin/{SANITIZE[0]}", *SANITIZE[1:]]
         commands |= {
             f"sanitizer {tool}": [*sanitizer, "--tool", tool, *tests("kernels")]
@@ -90,7 +94,7 @@ class Worker:
 
     def __init__(self, name: str, dtype: str, flags: Sequence[str], log: Path) -> None:
         self.name, self.log, self.rows = name, log, list[Row]()
-        self.dtype, self.load = dtype, 0.0
+        self.load = 0.0
         command = [sys.executable, "-W", "ignore", "-m", "bench.gpu.worker", name, dtype, *flags]
         environment = {**os.environ, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         with log.open("w") as file:
@@ -121,7 +125,7 @@ class Worker:
             timer.cancel()
         cause = (self.log.read_text().strip().splitlines() or ["it ran out of time"])[-1]
         self.rows.append(
-            Row(f"{self.name} {self.dtype}", False, f"exit {self.process.wait()}: {cause[-100:]}")
+            Row(self.log.stem.replace("_", " "), False, f"exit {self.process.wait()}: {cause[-100:]}")
         )
         return False
 
@@ -136,12 +140,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--models", nargs="*", default=MODELS, choices=MODELS, metavar="NAME", help=", ".join(MODELS)
     )
+    parser.add_argument("--providers", nargs="+", default=PROVIDERS, choices=PROVIDERS)
     parser.add_argument("--logs", type=Path, default=Path("logs"), help="the folder for each part's output")
     parser.add_argument("--no-tests", action="store_true", help="leave out the tests and compute-sanitizer")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
     parser.add_argument("--profile", action="store_true", help="log the time of each of Ferrule's kernels")
     parser.add_argument(
-        "--rehearse", action="store_true", help="without a GPU: tests on the double, models on the CPU"
+        "--rehearse", action="store_true", help="without a GPU: on the double, the CPU and lavapipe"
     )
     return parser.parse_args()
 
@@ -151,13 +156,19 @@ def main() -> int:
     start = time.monotonic()
     arguments.logs.mkdir(parents=True, exist_ok=True)
     flags = (
-        ["cpu" if arguments.rehearse else "cuda"]
+        ["--rehearse"] * arguments.rehearse
         + ["--compile"] * (not arguments.no_compile)
         + ["--profile"] * arguments.profile
     )
-    subjects = [(name, dtype) for name in arguments.models for dtype in ("float32", "float16")]
-    workers = [Worker(name, dtype, flags, arguments.logs / f"{name}_{dtype}.log") for name, dtype in subjects]
-    commands = {} if arguments.no_tests else check_commands("double" if arguments.rehearse else "hardware")
+    workers = [
+        Worker(name, dtype, [provider, *flags], arguments.logs / f"{name}_{provider}_{dtype}.log")
+        for provider in arguments.providers
+        for name in arguments.models
+        for dtype in (("float32", "float16") if provider == "cuda" else ("float32",))
+    ]
+    commands: dict[str, list[str]] = {}
+    for provider in [] if arguments.no_tests else arguments.providers:
+        commands |= check_commands(provider, arguments.rehearse)
     with ThreadPoolExecutor(len(workers) + len(commands) + 1) as pool:
         checks = [
             pool.submit(

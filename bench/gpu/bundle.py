@@ -16,7 +16,18 @@ ROOT = Path(__file__).parents[2]
 LIMIT = 50 << 20
 # Any Linux has these, or they come with CUDA.
 PRESENT = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu.*|ferrule)\.so")
-TESTS = ["conftest.py", "graphs.py", "node_cases.py", "random_blocks.py", "random_graphs.py", "*cuda_*.py"]
+TESTS = [
+    "conftest.py",
+    "graphs.py",
+    "known_failures.txt",
+    "node_cases.py",
+    "random_blocks.py",
+    "random_graphs.py",
+    "gpu_*.py",
+    "*cuda_*.py",
+    "*webgpu_*.py",
+]
+MODULES = ["lib/libferrule_cuda.so", "lib/libferrule_webgpu.so", "tests/libcuda_double.so"]
 
 
 def install(python: Path, target: Path, names: list[str]) -> None:
@@ -61,6 +72,7 @@ def build(python: Path, folder: Path, cmake_flags: list[str]) -> None:
             "--target",
             "ferrule_python",
             "ferrule_cuda",
+            "ferrule_webgpu",
             "cuda_double",
         ],
     ):
@@ -68,25 +80,29 @@ def build(python: Path, folder: Path, cmake_flags: list[str]) -> None:
 
 
 def copy_libraries(built: Path, stage: Path) -> None:
-    for library in ("lib/libferrule.so", "lib/libferrule_cuda.so", "tests/libcuda_double.so"):
+    for library in ("lib/libferrule.so", *MODULES):
         shutil.copy(built / library, stage / library)
         needs = subprocess.check_output(["ldd", built / library], text=True)
         for name, path in re.findall(r"(\S+) => (/\S+)", needs):
             if not PRESENT.match(name):
                 shutil.copy(path, stage / "lib" / name)
+    # wgpu-native opens Vulkan's loader by itself, and a server often has the driver without it.
+    loader = subprocess.check_output(["cc", "-print-file-name=libvulkan.so.1"], text=True).strip()
+    shutil.copy(loader, stage / "lib")
 
 
 def fill(stage: Path, built: Path, python: Path) -> None:
     caches = shutil.ignore_patterns("__pycache__")
     shutil.copytree(built / "python" / "ferrule", stage / "python" / "ferrule", ignore=caches)
     shutil.copytree(ROOT / "bench", stage / "bench", ignore=caches)
-    for folder in ("lib", "tests/python"):
+    for folder in ("docs", "lib", "tests/python"):
         (stage / folder).mkdir(parents=True)
     for pattern in TESTS:
         for test in (ROOT / "tests" / "python").glob(pattern):
             shutil.copy(test, stage / "tests" / "python")
     for file in ("pyproject.toml", "bench/gpu/run"):
         shutil.copy(ROOT / file, stage)
+    shutil.copy(ROOT / "docs" / "webgpu.md", stage / "docs")
     copy_libraries(built, stage)
     install(
         python, stage / "site", ["ml_dtypes", "onnx", "protobuf", "pytest", "pluggy", "iniconfig", "pygments"]

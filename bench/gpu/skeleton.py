@@ -17,7 +17,17 @@ def write(source: Path, destination: Path) -> None:
     onnx.save(model, destination)
 
 
-def filled(path: Path) -> bytes:
+def minilm() -> bytes:
+    """With its own weights, or in the bundle with random ones."""
+    if Path(MINILM).exists():
+        return _filled(Path(MINILM))
+    # The bundle has no client for the Hub.
+    from bench import models
+
+    return models.fetch(["minilm_real"])["minilm_real"].read_bytes()
+
+
+def _filled(path: Path) -> bytes:
     model = onnx.load(path)
     numbers = np.random.default_rng(0)
     for tensor in model.graph.initializer:

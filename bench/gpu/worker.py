@@ -46,7 +46,7 @@ class Subject:
         self.device, self.dtype = device, dtype
         self.module: Any = None
         self._make_inputs: Callable[[int], inputs.Arrays] = partial(inputs.tokens, length=LENGTH)
-        self.data = skeleton.filled(Path(skeleton.MINILM)) if name == "minilm_real" else self._export(name)
+        self.data = skeleton.minilm() if name == "minilm_real" else self._export(name)
         if dtype == "float16":
             self.data = float16.converted(self.data)
         shapes = {name: array.shape for name, array in self.make_inputs(0).items()}
@@ -170,22 +170,44 @@ def prepare(subject: Subject, dtype: str, provider: str, compiles: bool) -> Call
     return calls
 
 
+def prepare_webgpu(subject: Subject, allows_software: bool) -> Calls:
+    start = time.perf_counter()
+    session = subject.load("webgpu", webgpu={"allow_software": allows_software})
+    session.run(subject.make_inputs(0))
+    report(load=time.perf_counter() - start)
+    check(subject, session, tf32=False, label=f"webgpu, {session.hardware['webgpu']}")
+    prepared, device = session.prepare(), session.steps[0].device
+    given, results = (
+        {name: ferrule.DeviceArray.empty(array.shape, array.dtype, device) for name, array in arrays.items()}
+        for arrays in (prepared.inputs, prepared.outputs)
+    )
+    for name, array in subject.make_inputs(0).items():
+        prepared.inputs[name][...] = array
+        ferrule.copy_into(array, given[name])
+    return {"ferrule host": prepared.run, "ferrule device": partial(session.run_into, given, results)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.gpu.worker", description=__doc__)
     parser.add_argument("name")
     parser.add_argument("dtype", choices=["float32", "float16"])
-    parser.add_argument("device", choices=["cuda", "cpu"])
+    parser.add_argument("provider", choices=["cuda", "webgpu"])
+    parser.add_argument("--rehearse", action="store_true")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--profile", action="store_true")
     arguments = parser.parse_args()
     torch.set_num_threads(2)
-    subject = Subject(arguments.name, arguments.dtype, arguments.device)
+    device = "cuda" if arguments.provider == "cuda" and not arguments.rehearse else "cpu"
+    subject = Subject(arguments.name, arguments.dtype, device)
     with torch.no_grad():
-        calls = prepare(subject, arguments.dtype, arguments.device, arguments.compile)
+        if arguments.provider == "webgpu":
+            calls = prepare_webgpu(subject, arguments.rehearse)
+        else:
+            calls = prepare(subject, arguments.dtype, device, arguments.compile)
         report(ready=True)
         sys.stdin.readline()
         report(seconds=median_seconds(calls, seconds=0.15, rounds=3, pause=lambda: None))
-        if arguments.profile:
+        if arguments.profile and arguments.provider == "cuda":
             print(*profile(calls["ferrule host"]), sep="\n", file=sys.stderr)
 
 

@@ -1,6 +1,7 @@
 from cuda_backends import double, gpu
+from webgpu_backends import lavapipe, webgpu
 
-__all__ = ["double", "gpu"]
+__all__ = ["double", "gpu", "lavapipe", "webgpu"]
 
 
 def pytest_addoption(parser):

@@ -14,6 +14,15 @@ from onnx.backend.test.runner import Runner
 from bench import wheels
 
 
+def read_known_failures():
+    """The file is paragraphs, each a reason and then the cases that fail for it."""
+    paragraphs = Path(__file__).with_name("known_failures.txt").read_text().strip().split("\n\n")
+    return {line for paragraph in paragraphs for line in paragraph.splitlines() if not line.startswith("#")}
+
+
+KNOWN_FAILURES = read_known_failures()
+
+
 @dataclass
 class Case:
     name: str

@@ -5,7 +5,8 @@ import pytest
 
 import ferrule
 from cuda_backends import CUDA, ROUNDED, as_type, check_on_cuda, device_steps
-from cuda_networks import Network
+from gpu_networks import Network
+from gpu_nodes import NODES
 from graphs import model, random
 
 FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float16], ids=["float32", "float16"])
@@ -21,62 +22,6 @@ def check(dtype, build, shapes, **options):
 
 def kernels(session):
     return [step.kernel for step in device_steps(session)]
-
-
-NODES = [
-    ("Add", [(3, 1, 8), (5, 1)], [], {}),
-    ("Sub", [(7,), (2, 3, 7)], [], {}),
-    ("Mul", [(2, 1, 3, 1, 4), (1, 5, 1, 2, 4)], [], {}),
-    ("Max", [(1000, 36), (36,), (1000, 1), ()], [], {}),
-    ("Transpose", [(3, 70, 45)], [], {"perm": [0, 2, 1]}),
-    ("Transpose", [(9, 5, 33, 8)], [], {"perm": [3, 1, 0, 2]}),
-    ("Transpose", [(2, 5, 3, 16)], [], {"perm": [0, 2, 1, 3]}),
-    ("Transpose", [(2, 3, 11, 13)], [], {"perm": [0, 2, 3, 1]}),
-    ("Slice", [(6, 40)], [[1, 2], [6, 34]], {}),
-    ("Slice", [(6, 40)], [[5, 39], [-9, 0], [0, 1], [-2, -3]], {}),
-    ("Concat", [(4, 6), (4, 0), (4, 8), (4, 1)], [], {"axis": 1}),
-    ("Expand", [(3, 1, 8)], [[2, 3, 5, 8]], {}),
-    ("Tile", [(3, 1, 5)], [[2, 3, 4]], {}),
-    ("Pad", [(4, 5)], [[-1, 7, 9, -1]], {"mode": "reflect"}),
-    ("Pad", [(4, 5)], [[2, -1, -1, 3]], {"mode": "edge"}),
-    ("Pad", [(4, 5)], [[2, -1, -1, 3], 1.5], {}),
-    ("Gather", [(3, 9, 6)], [[[0, -1], [8, -9]]], {"axis": 1}),
-    ("Softmax", [(3, 5000)], [], {}),
-    ("Softmax", [(70, 33)], [], {}),
-    ("Softmax", [(3, 100, 21)], [], {"axis": 1}),
-    ("LogSoftmax", [(5, 3, 3)], [], {"axis": 0}),
-    ("LayerNormalization", [(5, 768), (768,), (768,)], [], {}),
-    ("LayerNormalization", [(2, 3, 2051), (3, 2051)], [], {"axis": 1}),
-    ("LayerNormalization", [(2, 3, 8), (3, 1), (8,)], [], {}),
-    ("InstanceNormalization", [(2, 3, 17, 9), (3,), (3,)], [], {}),
-    ("ReduceMean", [(2, 900, 20)], [], {"axes": [1]}),
-    ("ReduceMax", [(7, 5, 3)], [], {"axes": [1]}),
-    ("ReduceL2", [(6, 5, 700)], [], {"axes": [0, 2], "keepdims": 0}),
-    ("ReduceSum", [(3, 0, 4)], [[1]], {}),
-    (
-        "MaxPool",
-        [(2, 8, 9, 10)],
-        [],
-        {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "pads": [1, 0, 0, 1]},
-    ),
-    (
-        "AveragePool",
-        [(1, 3, 5, 6, 7)],
-        [],
-        {"kernel_shape": [2, 3, 3], "pads": [1] * 6, "count_include_pad": 1},
-    ),
-    ("Resize", [(1, 4, 5, 6)], ["", np.float32([1, 1, 2, 1.5])], {"mode": "nearest"}),
-    ("Resize", [(2, 3, 9, 8)], ["", "", [2, 3, 4, 20]], {"mode": "cubic"}),
-    ("MatMul", [(2, 1, 3, 5, 7), (4, 1, 7, 3)], [], {}),
-    ("MatMul", [(7,), (2, 7, 5)], [], {}),
-    ("MatMul", [(2, 5, 7), (7,)], [], {}),
-    ("MatMul", [(3, 0), (0, 4)], [], {}),
-    ("MatMul", [(130, 96), (96, 136)], [], {}),
-    ("Gemm", [(7, 5), (3, 7), (5, 1)], [], {"transA": 1, "transB": 1, "alpha": 0.5, "beta": 2.0}),
-    ("Conv", [(2, 6, 9, 8), (4, 3, 3, 2), (4,)], [], {"group": 2, "pads": [0, 2, 1, 0], "dilations": [2, 1]}),
-    ("Conv", [(1, 2, 5, 6, 7), (3, 2, 2, 3, 3)], [], {"auto_pad": "SAME_UPPER", "strides": [1, 2, 2]}),
-    ("Conv", [(2, 5, 9), (5, 1, 4), (5,)], [], {"group": 5, "pads": [3, 0]}),
-]
 
 
 @FLOATS

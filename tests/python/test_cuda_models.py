@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-import cuda_networks as networks
 import ferrule
+import gpu_networks as networks
 from cuda_backends import CPU, CUDA, ROUNDED, as_type, assert_matches, check_on_cuda, device_steps
 from graphs import random
 from random_blocks import BLOCKS

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-import cuda_networks as networks
 import ferrule
+import gpu_networks as networks
 from cuda_backends import CPU, CUDA, ROUNDED, assert_matches, has_gpu
 from graphs import assert_same, model, random
 

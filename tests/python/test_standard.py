@@ -2,21 +2,12 @@
 
 import copy
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 import ferrule
-from node_cases import node_cases, pytorch_cases, simple_cases
+from node_cases import KNOWN_FAILURES, node_cases, pytorch_cases, simple_cases
 
-
-def read_known_failures():
-    """The file is paragraphs, each a reason and then the cases that fail for it."""
-    paragraphs = Path(__file__).with_name("known_failures.txt").read_text().strip().split("\n\n")
-    return {line for paragraph in paragraphs for line in paragraph.splitlines() if not line.startswith("#")}
-
-
-KNOWN_FAILURES = read_known_failures()
 GROUPS = {"node": node_cases(), "simple": simple_cases(), "pytorch": pytorch_cases()}
 COUNTED = [case for cases in GROUPS.values() for case in cases if case.is_counted]
 

@@ -1,4 +1,4 @@
-"""Small versions of the benchmark's architectures, in the forms that PyTorch exports."""
+"""The benchmark's architectures, most of them small, in the forms that PyTorch exports."""
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -74,8 +74,8 @@ class Network:
     def feed_forward(self, x, width):
         return self.linear(self.gelu(self.linear(x, width, 2 * width)), 2 * width, width)
 
-    def classify(self, x, channels):
-        return self.finish(self.gemm(self.op("Flatten", self.op("GlobalAveragePool", x)), channels, 10))
+    def classify(self, x, channels, classes=10):
+        return self.finish(self.gemm(self.op("Flatten", self.op("GlobalAveragePool", x)), channels, classes))
 
     def attend(self, q, k, v, depth, mask=None):
         """From Q, the transposed K and V to the heads' results."""
@@ -110,6 +110,42 @@ def mobilenet(n):
     y = n.op("Clip", n.conv(x, 8, 24), 0.0, 6.0)
     y = n.op("Clip", n.conv(y, 24, 24, 3, group=24), 0.0, 6.0)
     return n.classify(n.op("Add", x, n.conv(y, 24, 8)), 8)
+
+
+def resnet18(n):
+    """At its full size."""
+
+    def layer(x, inputs, outputs, *window):
+        return n.batch_norm(n.conv(x, inputs, outputs, *window), outputs)
+
+    x = n.op("Relu", layer(n.input("x", ["batch", 3, 224, 224]), 3, 64, 7, 2))
+    x, inputs = n.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), 64
+    for outputs in (64, 64, 128, 128, 256, 256, 512, 512):
+        stride = outputs // inputs
+        y = layer(n.op("Relu", layer(x, inputs, outputs, 3, stride)), outputs, outputs, 3)
+        x, inputs = (
+            n.op("Relu", n.op("Add", y, x if stride == 1 else layer(x, inputs, outputs, 1, 2))),
+            outputs,
+        )
+    return n.classify(x, 512, 1000)
+
+
+def mobilenet_v2(n):
+    """At its full size."""
+
+    def layer(x, inputs, outputs, *window, group=1):
+        return n.op("Clip", n.batch_norm(n.conv(x, inputs, outputs, *window, group=group), outputs), 0.0, 6.0)
+
+    x, inputs = layer(n.input("x", ["batch", 3, 224, 224]), 3, 32, 3, 2), 32
+    stages = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
+    for outputs, blocks, stride in stages:
+        for block in range(blocks):
+            wide = inputs if outputs == 16 else 6 * inputs
+            y = layer(x, inputs, wide) if wide != inputs else x
+            y = layer(y, wide, wide, 3, 1 if block else stride, group=wide)
+            y = n.batch_norm(n.conv(y, wide, outputs), outputs)
+            x, inputs = n.op("Add", x, y) if block else y, outputs
+    return n.classify(layer(x, 320, 1280), 1280, 1000)
 
 
 def efficientnet(n):

@@ -1,0 +1,15 @@
+# A Vulkan driver that passes everything on to lavapipe, counts it, and fails on demand.
+find_path(VULKAN_INCLUDE_DIR vulkan/vk_icd.h)
+if(NOT (TARGET ferrule_webgpu AND VULKAN_INCLUDE_DIR))
+  return()
+endif()
+add_library(vulkan_double MODULE driver.cpp)
+target_include_directories(vulkan_double SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
+target_link_libraries(vulkan_double PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(vulkan_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_executable(webgpu_tests gpu_test.cpp)
+target_include_directories(webgpu_tests PRIVATE ../..)
+target_link_libraries(webgpu_tests PRIVATE ferrule_webgpu_driver GTest::gmock_main)
+target_compile_options(webgpu_tests PRIVATE -O0)
+add_test(NAME webgpu_tests COMMAND webgpu_tests --gtest_brief=1)
