@@ -14,8 +14,8 @@ void providers_command(const Request& request) {
     listed.push_back({{"name", status.name},
                       {"device", to_string(status.device)},
                       {"available", status.available},
-                      {"reason", status.reason}});
-    if (!status.hardware.empty()) listed.back()["hardware"] = status.hardware;
+                      {"reason", status.reason},
+                      {"hardware", status.hardware}});
     if (status.available) {
       usable.add({status.name, "on " + to_string(status.device), status.hardware});
     } else {

@@ -87,6 +87,7 @@ def test_a_plugin_takes_its_configuration_from_the_custom_provider_of_its_name()
         "device": "custom:7:0",
         "available": True,
         "reason": "",
+        "hardware": "",
     }
     Path("m.onnx").write_bytes(TAKEN)
     assert report(f"compile m.onnx -o out.onnx {plugin} --target toy")["provider"] == "toy"
