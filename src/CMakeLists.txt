@@ -18,7 +18,7 @@ target_compile_options(ferrule PRIVATE -ffp-contract=off -fno-math-errno -fno-tr
                                        -fno-semantic-interposition -fvisibility-inlines-hidden)
 # The pool's threads outlive every session, so `dlclose` must leave the library where it is.
 target_link_options(ferrule PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
-                                    LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+                                    LINKER:-Bsymbolic-functions LINKER:-z,nodelete LINKER:--build-id)
 set_target_properties(ferrule PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

@@ -22,7 +22,7 @@ enum class CompiledFormat : std::uint8_t {
 /// "optimized_onnx" or "ep_context".
 std::string_view to_string(CompiledFormat format);
 
-/// Apart from `inputs`, these mean what they do in `Options`.
+/// Apart from `inputs` and `pack_weights`, these mean what they do in `Options`.
 struct CompileOptions {
   /// What the compiled model is checked with. Inputs that are not given are made up.
   NamedValues inputs{};
@@ -40,6 +40,8 @@ struct CompileOptions {
   std::map<std::string, ProviderSettings> provider_options{};
   ProviderRegistry registry{};
   WebGpuOptions webgpu{};
+  /// For the target "cpu": also writes the weights as its kernels read them, into a file that sessions map.
+  bool pack_weights = false;
 };
 
 struct CompileReport {
@@ -47,6 +49,8 @@ struct CompileReport {
   CompiledFormat format = CompiledFormat::OptimizedOnnx;
   /// The file beside the destination that holds the weights, if they do not fit in one ONNX file.
   std::optional<std::filesystem::path> external_data{};
+  /// The file beside the destination that holds the packed weights, if they were asked for.
+  std::optional<std::filesystem::path> packed_weights{};
 };
 
 /// Compiles `source` for one provider, which must run all of it. The result is loaded and run beside the

@@ -169,6 +169,9 @@ struct Options {
   /// What the names in `providers` mean.
   ProviderRegistry registry{};
   WebGpuOptions webgpu{};
+  /// The most bytes that the tensors of one run may take at once, apart from its inputs and the weights. A
+  /// run that needs more is an `OutOfMemory` error.
+  std::optional<std::uint64_t> memory_limit{};
 
   /// `Require("cpu")`, with all else at its default.
   static Options cpu_only() { return {.providers = Require{"cpu"}}; }
@@ -208,6 +211,8 @@ struct RunOptions {
   std::function<void(const StepEvent&)> on_step{};
   /// Where `Session::run` leaves the tensors that it returns: the host, or a device that the session runs on.
   DeviceId output_device{};
+  /// Called between steps on the calling thread, about ten times a second. What it throws ends the run.
+  std::function<void()> poll{};
 };
 
 }  // namespace ferrule

@@ -64,6 +64,13 @@ struct CudaGraphStatus {
   std::string reason{};
 };
 
+/// Whether a session maps the weights that `compile` packed.
+struct PackedWeightsStatus {
+  bool in_use = false;
+  /// Why not.
+  std::string reason{};
+};
+
 /// A value that a step reads.
 struct StepInput {
   std::string name;

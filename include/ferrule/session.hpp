@@ -52,6 +52,9 @@ class Session {
   /// which dimension is open.
   PreparedRun prepare() const;
 
+  /// Gives back the memory that the session keeps for its next runs. Runs that are under way keep theirs.
+  void trim() const;
+
   const ModelInfo& info() const;
   /// The name of the provider in use: the first of the selection that runs a node.
   std::string provider() const;
@@ -62,6 +65,7 @@ class Session {
   std::vector<FallbackEvent> fallback_events() const;
   CudaGraphStatus cuda_graph() const;
   CostEstimate cost_estimate() const;
+  PackedWeightsStatus packed_weights() const;
   /// What the providers in use compute with, by name: the WebGPU adapter, and the CPU's instruction set.
   std::map<std::string, std::string> hardware() const;
 

@@ -27,7 +27,8 @@ BorrowedValues inputs_for(const std::filesystem::path& source, nb::handle inputs
 }
 
 nb::object compile_model(const std::filesystem::path& source, const std::filesystem::path& destination,
-                         nb::handle target, nb::handle inputs, const nb::kwargs& keywords) {
+                         nb::handle target, nb::handle inputs, bool pack_weights,
+                         const nb::kwargs& keywords) {
   const std::optional<ProviderChoice> choice = to_choice(target);
   if (!choice) {
     throw nb::type_error(fmt::format("target must be one provider, as a name or a ferrule.Custom, not {}",
@@ -48,7 +49,8 @@ nb::object compile_model(const std::filesystem::path& source, const std::filesys
                               .tensorrt = options.tensorrt,
                               .provider_options = options.provider_options,
                               .registry = options.registry,
-                              .webgpu = options.webgpu};
+                              .webgpu = options.webgpu,
+                              .pack_weights = pack_weights};
   return to_report(result_without_gil([&] { return compile(source, destination, *choice, wanted); }));
 }
 
@@ -57,10 +59,10 @@ nb::object compile_model(const std::filesystem::path& source, const std::filesys
 void bind_compile(nb::module_& scope) {
   scope.def(
       "compile", compile_model, "source"_a, "destination"_a, "target"_a.none(), nb::kw_only(),
-      "inputs"_a = nb::none(), "options"_a,
+      "inputs"_a = nb::none(), "pack_weights"_a = false, "options"_a,
       "Compiles a model for one provider, into a file that Session opens. The result is checked against\n"
       "the source, on inputs that are made up unless given, and replaces no file. The options are those\n"
-      "of Session, apart from providers, placement, optimize and profiling.");
+      "of Session, apart from providers, placement, optimize, profiling and memory_limit.");
 }
 
 }  // namespace ferrule::python

@@ -15,6 +15,8 @@ namespace ferrule::python {
 /// A session, with the Python functions that its custom operators borrow.
 struct LoadedSession : Session {
   nb::object functions;
+  /// What `ferrule._pickling` makes it again from, or None.
+  nb::object recipe = nb::none();
 };
 
 /// Calls `open` without the GIL, with the model as a path or as bytes.

@@ -31,6 +31,9 @@ nb::type_slots collectable() {
   const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
     Py_VISIT(Py_TYPE(self));
     if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Holder>(self)->functions.ptr());
+    if constexpr (std::is_same_v<Holder, LoadedSession>) {
+      if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Holder>(self)->recipe.ptr());
+    }
     return 0;
   };
   static const std::array<PyType_Slot, 2> kSlots = {
@@ -147,22 +150,25 @@ std::string repr(const LoadedSession& session) {
                      describe(session.info().outputs), session.provider());
 }
 
+nb::object pickling(const char* name) { return nb::module_::import_("ferrule._pickling").attr(name); }
+
+void load_session(LoadedSession* self, nb::handle model, const nb::kwargs& keywords) {
+  const SessionOptions options = to_options(keywords);
+  // First, so that a file which changes during the load counts as changed.
+  nb::object recipe = pickling("Recipe")(model, keywords);
+  const auto open = [&](const auto& source) { return Session(source, options); };
+  new (self) LoadedSession{load(model, open), options.functions, std::move(recipe)};
+}
+
 void bind_session(nb::module_& scope) {
   nb::class_<LoadedSession>(scope, "Session", nb::is_final(), collectable<LoadedSession>(),
                             nb::is_weak_referenceable(),
                             "A loaded model. Any number of threads may run it at once.")
-      .def(
-          "__init__",
-          [](LoadedSession* self, nb::handle model, const nb::kwargs& keywords) {
-            const SessionOptions options = to_options(keywords);
-            const auto open = [&](const auto& source) { return Session(source, options); };
-            new (self) LoadedSession{load(model, open), options.functions};
-          },
-          "model"_a, "options"_a,
-          "Loads a model from a path or from bytes. The options are providers, placement, intra_threads,\n"
-          "inter_threads, parallel_execution, dimension_overrides, optimize, profiling, "
-          "external_data_folders,\n"
-          "custom_operators, cpu, cuda, tensorrt, webgpu, provider_options and registry.")
+      .def("__init__", load_session, "model"_a, "options"_a,
+           "Loads a model from a path or from bytes. The options are providers, placement, intra_threads,\n"
+           "inter_threads, parallel_execution, dimension_overrides, optimize, profiling, "
+           "external_data_folders,\n"
+           "custom_operators, cpu, cuda, tensorrt, webgpu, memory_limit, provider_options and registry.")
       .def("run", run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "cancellation"_a = nb::none(), "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "output_device"_a = nb::none(),
@@ -179,6 +185,12 @@ void bind_session(nb::module_& scope) {
       .def(
           "prepare", [](const LoadedSession& self) { return PreparedArrays(self); },
           "Persistent buffers for a model whose shapes are all fixed and positive.")
+      .def("trim", &Session::trim, nb::call_guard<GilReleased>(),
+           "Gives back the memory that the session keeps for its next runs.")
+      .def("__reduce__", [](const LoadedSession& self) { return pickling("reduce")(self.recipe); })
+      .def_prop_ro(
+          "packed_weights", [](const LoadedSession& self) { return to_report(self.packed_weights()); },
+          "Whether the weights that compile packed are mapped, and if not, why.")
       .def("end_profiling", &Session::end_profiling, nb::call_guard<GilReleased>(),
            "Stops the recording that the profiling option began, writes a Chrome trace and returns its path.")
       .def_prop_ro(

@@ -6,6 +6,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <iterator>
 #include <limits>
@@ -135,13 +138,22 @@ constexpr Keyword<SessionOptions> kKeywords[] = {
     {"cuda", kDict, assign_cuda},
     {"tensorrt", kDict, assign_tensorrt},
     {"webgpu", kDict, assign_webgpu},
+    {"memory_limit", "a number of bytes", assign_member<&Options::memory_limit>},
     {"provider_options", "a dict of providers to dicts of strings",
      assign_member<&Options::provider_options>},
     {"registry", "a ferrule.ProviderRegistry", assign_member<&Options::registry>},
 };
 
 // `compile` has one target, always optimizes, and leaves no session to profile.
-constexpr std::string_view kNotForCompile[] = {"providers", "placement", "optimize", "profiling"};
+constexpr std::string_view kNotForCompile[] = {"providers", "placement", "optimize", "profiling",
+                                               "memory_limit"};
+
+/// Also in a forked child, whose main thread is the one that forked.
+bool is_main_thread() {
+  thread_local bool is_main = gettid() == getpid();
+  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { is_main = true; });
+  return is_main;
+}
 
 std::chrono::steady_clock::time_point deadline_after(double seconds) {
   if (!(seconds >= 0)) {
@@ -161,18 +173,25 @@ SessionOptions to_options(const nb::kwargs& keywords) {
   return options;
 }
 
-SessionOptions to_compile_options(const nb::kwargs& keywords) {
+SessionOptions to_compile_options(const nb::kwargs& keywords, std::string_view what) {
   std::vector known(std::begin(kKeywords), std::end(kKeywords));
   std::erase_if(known,
                 [](const auto& keyword) { return std::ranges::count(kNotForCompile, keyword.name) > 0; });
   SessionOptions options;
-  assign_all<SessionOptions>(keywords, known, "compile option", options);
+  assign_all<SessionOptions>(keywords, known, what, options);
   return options;
 }
 
 RunOptions to_run_options(const Cancellation* cancellation, std::optional<double> timeout,
                           nb::handle on_step) {
   RunOptions options;
+  // Python handles signals only on its main thread, and only when it is asked to.
+  if (is_main_thread()) {
+    options.poll = [] {
+      const GilHeld gil;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    };
+  }
   if (cancellation != nullptr) options.cancellation = *cancellation;
   if (timeout) options.deadline = deadline_after(*timeout);
   if (!on_step.is_none()) {

@@ -16,7 +16,7 @@ struct SessionOptions : Options {
 /// An unknown name, or a value of the wrong type, is a `TypeError`. None stands for the default.
 SessionOptions to_options(const nb::kwargs& keywords);
 /// The same, for the names that `CompileOptions` has too.
-SessionOptions to_compile_options(const nb::kwargs& keywords);
+SessionOptions to_compile_options(const nb::kwargs& keywords, std::string_view what = "compile option");
 
 /// `timeout` is in seconds from now. `on_step` is None or a callable, which must outlive the result.
 RunOptions to_run_options(const Cancellation* cancellation, std::optional<double> timeout,

@@ -82,7 +82,7 @@ nb::object measure(nb::handle provider, const nb::kwargs& keywords) {
         fmt::format("provider must be a name or a ferrule.Custom, not {}", nb::repr(provider).c_str())
             .c_str());
   }
-  const SessionOptions options = to_compile_options(keywords);
+  const SessionOptions options = to_compile_options(keywords, "option");
   return to_report(result_without_gil([&] { return measure_rates(*choice, options); }));
 }
 

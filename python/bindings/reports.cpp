@@ -100,6 +100,10 @@ nb::object to_report(const CudaGraphStatus& status) {
   return package_class("CudaGraphStatus")("in_use"_a = status.in_use, "reason"_a = status.reason);
 }
 
+nb::object to_report(const PackedWeightsStatus& status) {
+  return package_class("PackedWeightsStatus")("in_use"_a = status.in_use, "reason"_a = status.reason);
+}
+
 nb::object to_report(const Rates& rates) {
   return package_class("Rates")(rates.flops_per_second, rates.bytes_per_second, rates.launch_seconds,
                                 rates.transfer_bytes_per_second, rates.transfer_seconds);
@@ -132,9 +136,9 @@ nb::object to_report(const StepEvent& event) {
 }
 
 nb::object to_report(const CompileReport& report) {
-  return package_class("CompileReport")("provider"_a = report.provider,
-                                        "format"_a = std::string(to_string(report.format)),
-                                        "external_data"_a = report.external_data);
+  return package_class("CompileReport")(
+      "provider"_a = report.provider, "format"_a = std::string(to_string(report.format)),
+      "external_data"_a = report.external_data, "packed_weights"_a = report.packed_weights);
 }
 
 }  // namespace ferrule::python

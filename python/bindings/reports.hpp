@@ -23,6 +23,7 @@ nb::object to_report(const FallbackEvent& event);
 nb::object to_report(const ProviderEntry& entry);
 nb::object to_report(const ProviderStatus& status);
 nb::object to_report(const CudaGraphStatus& status);
+nb::object to_report(const PackedWeightsStatus& status);
 nb::object to_report(const Rates& rates);
 nb::object to_report(const CostEstimate& estimate);
 nb::object to_report(const StepInput& input);

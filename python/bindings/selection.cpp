@@ -93,8 +93,9 @@ DeviceId to_device(nb::handle name, std::string_view what) {
   if (const auto device = parse_device(text)) return *device;
   throw Error(
       ErrorCode::InvalidArgument,
-      fmt::format("{} is {}, which is no device. Write it like 'cpu', 'cuda', 'cuda:1' or 'custom:7'.", what,
-                  nb::repr(name).c_str()));
+      fmt::format(
+          "{} is {}, which is no device. Write it like 'cpu', 'cuda', 'cuda:1', 'webgpu' or 'custom:7'.",
+          what, nb::repr(name).c_str()));
 }
 
 }  // namespace ferrule::python

@@ -18,6 +18,7 @@ from ferrule._reports import (
     ModelSummary,
     NodePlacement,
     OperatorInfo,
+    PackedWeightsStatus,
     ProviderEntry,
     ProviderStatus,
     StepEvent,
@@ -79,6 +80,7 @@ class _CompileOptions(TypedDict, total=False):
 class _Options(_CompileOptions, total=False):
     providers: Require | Auto | None
     placement: _Policy | None
+    memory_limit: int | None
     optimize: bool
     profiling: _Path | None
 
@@ -152,6 +154,9 @@ class Session:
         on_step: Callable[[StepEvent], object] | None = None,
     ) -> None: ...
     def prepare(self) -> PreparedRun: ...
+    def trim(self) -> None: ...
+    @property
+    def packed_weights(self) -> PackedWeightsStatus: ...
     def end_profiling(self) -> Path: ...
     @property
     def info(self) -> ModelInfo: ...
@@ -192,6 +197,7 @@ def compile(  # noqa: A001
     target: str | Custom,
     *,
     inputs: Mapping[str, object] | None = None,
+    pack_weights: bool = False,
     **options: Unpack[_CompileOptions],
 ) -> CompileReport: ...
 def copy_into(source: object, destination: object) -> None: ...

@@ -168,6 +168,18 @@ class CudaGraphStatus:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PackedWeightsStatus:
+    """Whether a session maps the weights that `compile` packed. It is true if it does."""
+
+    in_use: bool
+    reason: str
+    """Why not."""
+
+    def __bool__(self) -> bool:
+        return self.in_use
+
+
+@dataclass(frozen=True, kw_only=True)
 class StepInput:
     """A value that a step reads."""
 
@@ -225,3 +237,5 @@ class CompileReport:
     format: Literal["optimized_onnx", "ep_context"]
     external_data: Path | None
     """The file beside the destination that holds the weights, if they do not fit in one ONNX file."""
+    packed_weights: Path | None = None
+    """The file beside the destination that holds the packed weights, if they were asked for."""

@@ -6,6 +6,7 @@
 #include "base/arithmetic.hpp"
 #include "base/buffer.hpp"
 #include "base/fail.hpp"
+#include "base/memory_ledger.hpp"
 #include "base/tensor_access.hpp"
 
 namespace ferrule {
@@ -25,6 +26,7 @@ Tensor Tensor::empty(DataType type, const Shape& shape) {
   Tensor tensor;
   detail::TensorAccess::set_type(tensor, type, shape);
   try {
+    detail::MemoryLedger::Charge charge(tensor.byte_size_);
     if (type == DataType::String) {
       auto strings = std::make_shared<std::vector<std::string>>(tensor.count_);
       tensor.data_ = reinterpret_cast<std::byte*>(strings->data());
@@ -34,6 +36,7 @@ Tensor Tensor::empty(DataType type, const Shape& shape) {
       tensor.data_ = buffer->data();
       tensor.owner_ = std::move(buffer);
     }
+    charge.attach_to(tensor.owner_);
   } catch (const std::bad_alloc&) {
     fail(ErrorCode::OutOfMemory, "could not allocate a tensor of {}", tensor);
   }
@@ -106,7 +109,12 @@ namespace detail {
 void TensorAccess::set_type(Tensor& tensor, DataType type, const Shape& shape) {
   if (bit_width(type) == 0) fail(ErrorCode::InvalidArgument, "a tensor needs an element type");
   const std::int64_t count = shape.element_count();
-  tensor.byte_size_ = byte_size(type, count);
+  const std::size_t size = byte_size(type, count);
+  if (size > kMaxTensorBytes) {
+    fail(ErrorCode::OutOfMemory,
+         "could not allocate a tensor of {}{}: it has {} bytes, and the limit is 4 TiB", type, shape, size);
+  }
+  tensor.byte_size_ = size;
   tensor.count_ = count;
   tensor.dtype_ = type;
   tensor.shape_ = shape;

@@ -9,6 +9,9 @@
 
 namespace ferrule::detail {
 
+/// Far above what any machine holds, and far enough below 2^63 that sizes can be added without a check.
+inline constexpr std::size_t kMaxTensorBytes = std::size_t{1} << 42U;
+
 /// Lets the executor keep one tensor for each value and point it at planned memory.
 struct TensorAccess {
   static void set_type(Tensor& tensor, DataType type, const Shape& shape);

@@ -23,4 +23,17 @@ std::shared_ptr<std::byte> WeightPool::allocate(std::size_t size) {
   return {chunk_, chunk_->data() + used_ - size};
 }
 
+std::shared_ptr<const std::byte> WeightPool::pack(std::size_t size, FunctionRef<void(std::byte*)> fill) {
+  if (mode_ == Mode::Replaying) {
+    if (next_ < blocks_.size() && blocks_[next_].size == size) return blocks_[next_++].data;
+    mode_ = Mode::Plain;
+  }
+  std::shared_ptr<std::byte> block = allocate(size);
+  // What `fill` leaves out must not carry the process's earlier data into a file.
+  if (mode_ == Mode::Recording) std::fill_n(block.get(), size, std::byte{});
+  fill(block.get());
+  if (mode_ == Mode::Recording) blocks_.push_back({block, size});
+  return block;
+}
+
 }  // namespace ferrule::detail

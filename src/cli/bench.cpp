@@ -165,10 +165,11 @@ void print_transfers(const Measurements& measured) {
 
 void bench_command(const Request& request, const BenchRequest& bench) {
   const auto start = std::chrono::steady_clock::now();
-  const Session session(request.model, request.options);
+  const Session session = load_session(request);
   const double load_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   const NamedValues inputs = gather_inputs(bench.inputs, session.info());
-  const Measurements measured = measure(session, inputs, bench, request.options.profiling.has_value());
+  const Measurements measured = showing(
+      "Timing", [&] { return measure(session, inputs, bench, request.options.profiling.has_value()); });
   if (request.json) return print_json(to_json(measured, load_seconds, session, inputs));
 
   Table given("Inputs", "<<");

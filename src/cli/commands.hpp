@@ -5,8 +5,9 @@
 #include <filesystem>
 #include <optional>
 
-#include "ferrule/options.hpp"
+#include "ferrule/session.hpp"
 #include "inputs.hpp"
+#include "progress.hpp"
 
 namespace ferrule::cli {
 
@@ -35,7 +36,12 @@ struct BenchRequest {
 struct CompileRequest {
   InputRequest inputs{.random = true};
   std::filesystem::path destination;
+  bool pack_weights = false;
 };
+
+inline Session load_session(const Request& request) {
+  return showing("Loading", [&] { return Session(request.model, request.options); });
+}
 
 void run_command(const Request& request, const RunRequest& run);
 void inspect_command(const Request& request);

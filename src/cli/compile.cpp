@@ -24,32 +24,37 @@ NamedValues inputs_for(const Request& request, const InputRequest& inputs) {
 
 void compile_command(const Request& request, const CompileRequest& compile) {
   const Options& options = request.options;
-  const CompileReport report =
-      ferrule::compile(request.model, compile.destination, std::get<Require>(options.providers).provider,
-                       {.inputs = inputs_for(request, compile.inputs),
-                        .intra_threads = options.intra_threads,
-                        .parallel_execution = options.parallel_execution,
-                        .inter_threads = options.inter_threads,
-                        .dimension_overrides = options.dimension_overrides,
-                        .external_data_folders = options.external_data_folders,
-                        .cpu = options.cpu,
-                        .cuda = options.cuda,
-                        .tensorrt = options.tensorrt,
-                        .provider_options = options.provider_options,
-                        .registry = options.registry,
-                        .webgpu = options.webgpu});
+  const CompileOptions wanted{.inputs = inputs_for(request, compile.inputs),
+                              .intra_threads = options.intra_threads,
+                              .parallel_execution = options.parallel_execution,
+                              .inter_threads = options.inter_threads,
+                              .dimension_overrides = options.dimension_overrides,
+                              .external_data_folders = options.external_data_folders,
+                              .cpu = options.cpu,
+                              .cuda = options.cuda,
+                              .tensorrt = options.tensorrt,
+                              .provider_options = options.provider_options,
+                              .registry = options.registry,
+                              .webgpu = options.webgpu,
+                              .pack_weights = compile.pack_weights};
+  const CompileReport report = showing("Compiling and checking", [&] {
+    return ferrule::compile(request.model, compile.destination, std::get<Require>(options.providers).provider,
+                            wanted);
+  });
   if (request.json) {
-    return print_json(
-        {{"provider", report.provider},
-         {"format", to_string(report.format)},
-         {"file", compile.destination.string()},
-         {"external_data", report.external_data ? Json(report.external_data->string()) : Json()}});
+    Json json = {{"provider", report.provider},
+                 {"format", to_string(report.format)},
+                 {"file", compile.destination.string()},
+                 {"external_data", report.external_data ? Json(report.external_data->string()) : Json()}};
+    if (report.packed_weights) json["packed_weights"] = report.packed_weights->string();
+    return print_json(json);
   }
   Table table("Compiled", "<<");
   table.add({"provider", report.provider});
   table.add({"format", std::string(to_string(report.format))});
   table.add({"file", compile.destination.string()});
   if (report.external_data) table.add({"weights", report.external_data->string()});
+  if (report.packed_weights) table.add({"packed weights", report.packed_weights->string()});
   table.print();
 }
 

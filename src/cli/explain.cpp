@@ -38,6 +38,8 @@ Json session_to_json(const Session& session) {
   Json report = providers_to_json(session);
   report.update({{"intra_threads", session.intra_threads()},
                  {"cost_estimate", estimate_to_json(session.cost_estimate())},
+                 {"packed_weights",
+                  {{"in_use", session.packed_weights().in_use}, {"reason", session.packed_weights().reason}}},
                  {"steps", Json::array()},
                  {"transfers", Json::array()},
                  {"placement", Json::array()}});
@@ -135,7 +137,7 @@ void print_declined(const std::vector<NodePlacement>& placement) {
 }  // namespace
 
 void explain_command(const Request& request, bool dot) {
-  const Session session(request.model, request.options);
+  const Session session = load_session(request);
   if (request.json) return print_json(session_to_json(session));
   const std::vector<StepInfo> steps = session.steps();
   const Credits credits = credits_of(session);
@@ -154,6 +156,9 @@ void explain_command(const Request& request, bool dot) {
   summary.add({"provider", describe_providers(session)});
   if (!session.hardware().empty()) summary.add({"hardware", describe_hardware(session)});
   summary.add({"threads", fmt::to_string(session.intra_threads())});
+  if (const PackedWeightsStatus packed = session.packed_weights();
+      session.info().metadata.contains("ferrule.packed_weights"))
+    summary.add({"packed weights", packed.in_use ? "mapped" : "packed again: " + packed.reason});
   summary.add({"CUDA graph", describe_cuda_graph(session)});
   summary.print();
 }

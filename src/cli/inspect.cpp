@@ -105,7 +105,7 @@ void print_operators(const ModelSummary& summary) {
 }  // namespace
 
 void inspect_command(const Request& request) {
-  const ModelSummary summary = inspect(request.model, request.options);
+  const ModelSummary summary = showing("Loading", [&] { return inspect(request.model, request.options); });
   if (request.json) return print_json(summary_to_json(summary));
 
   print_model(summary);

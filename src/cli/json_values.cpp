@@ -10,6 +10,7 @@
 
 #include "elements.hpp"
 #include "ferrule/text.hpp"
+#include "json_numbers.hpp"
 #include "refuse.hpp"
 
 namespace ferrule::cli {
@@ -155,9 +156,6 @@ std::string_view syntax_advice(std::string_view read, std::string_view message) 
   const bool is_utf16 = read.starts_with('\xff') || read.starts_with('\xfe') || read.ends_with('\0');
   if (is_utf16 || message.find("ill-formed UTF-8") != std::string_view::npos)
     return "\nSave the file as UTF-8.";
-  // Python's json module writes these two words bare. The parser's message ends with what it last read.
-  if (message.ends_with("N'") || message.ends_with("I'"))
-    return "\nPut \"NaN\", \"Infinity\" and \"-Infinity\" in quotes.";
   if (!read.ends_with(']') && !read.ends_with('}')) return "";
   read.remove_suffix(1);
   return read.substr(0, read.find_last_not_of(" \t\r\n") + 1).ends_with(',')
@@ -178,7 +176,9 @@ bool takes_object(const ValueType& type) {
 
 }  // namespace
 
-Value parse_json_value(std::string_view text, const ValueType& type) {
+Value parse_json_value(std::string_view given, const ValueType& type) {
+  const std::string standard = with_standard_numbers(given);
+  const std::string_view text = standard;
   Json json;
   try {
     json = Json::parse(text);

@@ -201,6 +201,11 @@ CLI::Option* add_running_options(CLI::App& command, InputRequest& inputs, Option
   add_text(command, "--profiling", "PREFIX", options.profiling,
            "Write a Chrome trace, to a path that starts so")
       ->group("Session");
+  add_value(
+      command, "--memory-limit", "BYTES",
+      [&](const std::string& word) { options.memory_limit = parse_number<std::uint64_t>(word, 0); },
+      "Refuse a run whose tensors need more")
+      ->group("Session");
   return add_number(command, "--seed", inputs.seed, 0, "The seed of made-up inputs; 0 by default");
 }
 
@@ -246,6 +251,8 @@ void add_compile(CLI::App& app, Call& call) {
   add_value(command, "--target", "NAME", std::bind_front(&ProviderWords::require, &call.providers),
             "The provider")
       ->required();
+  command.add_flag("--pack-weights", call.compile.pack_weights,
+                   "For cpu: also write packed weights, which sessions map");
   add_input_files(command, call.compile.inputs);
   add_loading_options(command, call.request.options);
   add_provider_options(command, call);

@@ -137,8 +137,9 @@ void note_providers(const Session& session, const ProviderSelection& selection) 
 }  // namespace
 
 void run_command(const Request& request, const RunRequest& run) {
-  const Session session(request.model, request.options);
-  const NamedValues outputs = session.run(gather_inputs(run.inputs, session.info()));
+  const Session session = load_session(request);
+  const NamedValues inputs = gather_inputs(run.inputs, session.info());
+  const NamedValues outputs = showing("Running", [&] { return session.run(inputs); });
   std::vector<std::filesystem::path> files;
   if (run.output_folder) files = write_outputs(outputs, *run.output_folder);
   const std::string trace = request.options.profiling ? session.end_profiling().string() : "";

@@ -17,6 +17,8 @@ struct Model {
   ModelInfo info;
   std::unique_ptr<Graph> graph;
   std::unique_ptr<WeightResolver> weights;
+  /// The file's first field is an entry of its metadata. No protobuf library writes that order.
+  bool starts_with_metadata = false;
 };
 
 }  // namespace ferrule::detail

@@ -53,9 +53,21 @@ Tensor WeightResolver::keep(const Weight& weight) const {
   return copy_raw(weight, raw_data(weight));
 }
 
-RawData WeightResolver::locate(const ExternalData& data, std::size_t /*size*/) const {
-  fail(ErrorCode::NotFound, "there is no folder in which to look for the external data {}",
-       quote(data.location));
+std::shared_ptr<const MappedFile> WeightResolver::open(const std::string& location) const {
+  fail(ErrorCode::NotFound, "there is no folder in which to look for the external data {}", quote(location));
+}
+
+RawData WeightResolver::locate(const ExternalData& data, std::size_t size) const {
+  const std::shared_ptr<const MappedFile> file = open(data.location);
+  const std::span<const std::byte> bytes = file->bytes();
+  if (data.offset > bytes.size() || size > bytes.size() - data.offset) {
+    fail(ErrorCode::InvalidModel,
+         "cannot read the external data {}: it is cut short, or belongs to another model. It has {} bytes, "
+         "and a "
+         "weight takes {} from offset {}. Download or export it again.",
+         quote(data.location), bytes.size(), size, data.offset);
+  }
+  return {bytes.subspan(data.offset, size), file};
 }
 
 RawData WeightResolver::raw_data(const Weight& weight) const {

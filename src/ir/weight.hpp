@@ -51,11 +51,12 @@ class WeightResolver {
   /// The elements in memory that does not depend on the model's files or bytes.
   Tensor keep(const Weight& weight) const;
 
- protected:
-  /// Finds exactly `size` bytes, or fails with a message that names the location.
-  virtual RawData locate(const ExternalData& data, std::size_t size) const;
+  /// The whole of a file that is looked for as external data is.
+  virtual std::shared_ptr<const MappedFile> open(const std::string& location) const;
 
  private:
+  /// Finds exactly `size` bytes, or fails with a message that names the location.
+  RawData locate(const ExternalData& data, std::size_t size) const;
   RawData raw_data(const Weight& weight) const;
 };
 

@@ -98,19 +98,6 @@ ExternalDataResolver::ExternalDataResolver(const fs::path& model, std::span<cons
   }
 }
 
-RawData ExternalDataResolver::locate(const ExternalData& data, std::size_t size) const {
-  const File file = open(data.location);
-  const Bytes bytes = file->bytes();
-  if (data.offset > bytes.size() || size > bytes.size() - data.offset) {
-    fail(ErrorCode::InvalidModel,
-         "cannot read the external data {}: it is cut short, or belongs to another model. It has {} bytes, "
-         "and a "
-         "weight takes {} from offset {}. Download or export it again.",
-         quote(data.location), bytes.size(), size, data.offset);
-  }
-  return {bytes.subspan(data.offset, size), file};
-}
-
 ExternalDataResolver::File ExternalDataResolver::open(const std::string& location) const {
   const std::scoped_lock lock(mutex_);
   File& named = by_location_[location];

@@ -25,11 +25,10 @@ class ExternalDataResolver final : public WeightResolver {
   ExternalDataResolver(const std::filesystem::path& model,
                        std::span<const std::filesystem::path> added_folders);
 
- private:
   using File = std::shared_ptr<const MappedFile>;
+  File open(const std::string& location) const override;
 
-  RawData locate(const ExternalData& data, std::size_t size) const override;
-  File open(const std::string& location) const;
+ private:
   /// The real path, which is allowed.
   std::filesystem::path resolve(const std::string& location) const;
   [[noreturn]] void throw_not_found(const std::string& location) const;

@@ -83,6 +83,22 @@ void add_opset(Bytes message, Opsets& opsets) {
   entry = std::max(entry, version);
 }
 
+/// One of these takes as little as two bytes in a file, and a hundred times that in memory.
+class Tally {
+ public:
+  Tally(std::string_view what, std::size_t limit) : what_(what), limit_(limit) {}
+
+  void add() {
+    if (++count_ > limit_)
+      fail(ErrorCode::Unsupported, "it has more than {} {}, which is the limit", limit_, what_);
+  }
+
+ private:
+  std::string_view what_;
+  std::size_t limit_;
+  std::size_t count_ = 0;
+};
+
 /// Reads the messages that nest within each other. `depth` counts the graphs around one.
 class Parser {
  public:
@@ -97,9 +113,14 @@ class Parser {
   AttributeProto read_attribute(Bytes message, std::string_view owner, std::size_t depth);
 
   TensorReader& tensors_;
+  Tally nodes_{"nodes and functions", 1'000'000};
+  Tally values_{"initializers, inputs and outputs", 1'000'000};
+  Tally attributes_{"attributes", 2'000'000};
+  Tally names_{"inputs and outputs of nodes", 8'000'000};
 };
 
 AttributeProto Parser::read_attribute(Bytes message, std::string_view owner, std::size_t depth) {
+  attributes_.add();
   AttributeFields fields = read_attribute_fields(message);
   const std::string_view name = fields.name;
   if (!fields.reference.empty()) return {name, AttributeReference{fields.reference}};
@@ -125,8 +146,10 @@ AttributeProto Parser::read_attribute(Bytes message, std::string_view owner, std
 
 NodeProto Parser::read_node(Bytes message, std::size_t depth) {
   enum { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7, kOverload = 8 };
+  nodes_.add();
   NodeProto node;
   for (FieldReader field(message, "NodeProto"); field.next();) {
+    if (field.number() == kInput || field.number() == kOutput) names_.add();
     switch (field.number()) {
       case kInput: node.inputs.push_back(field.text()); break;
       case kOutput: node.outputs.push_back(field.text()); break;
@@ -149,6 +172,8 @@ void Parser::read_graph(Bytes message, std::size_t depth, GraphProto& graph) {
   enum { kValueInfo = 13, kSparse = 15 };
   check_nesting(depth);
   for (FieldReader field(message, "GraphProto"); field.next();) {
+    const auto number = field.number();
+    if (number == kInitializer || number == kSparse || number == kInput || number == kOutput) values_.add();
     switch (field.number()) {
       case kNode: graph.nodes.push_back(read_node(field.bytes(), depth)); break;
       case kName: graph.name = field.text(); break;
@@ -164,8 +189,10 @@ void Parser::read_graph(Bytes message, std::size_t depth, GraphProto& graph) {
 
 FunctionProto Parser::read_function(Bytes message) {
   enum { kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpset = 9, kDomain, kDefault, kOverload = 13 };
+  nodes_.add();
   FunctionProto function;
   for (FieldReader field(message, "FunctionProto"); field.next();) {
+    if (field.number() == kInput || field.number() == kOutput) names_.add();
     switch (field.number()) {
       case kName: function.name = field.text(); break;
       case kInput: function.inputs.push_back(field.text()); break;

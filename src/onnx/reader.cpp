@@ -17,6 +17,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Field 14 of a model, with a length.
+constexpr std::byte kMetadataTag{14U << 3U | 2U};
+
 /// Says what the bytes are, where that is known, rather than at which field parsing them failed.
 ModelProto parse_or_identify(Bytes bytes, TensorReader& tensors) {
   try {
@@ -39,6 +42,7 @@ Model read(Bytes bytes, const fs::path& path, std::shared_ptr<const MappedFile> 
     TensorReader tensors(std::move(file), *model.weights);
     const ModelProto proto = parse_or_identify(bytes, tensors);
     model.info = proto.info;
+    model.starts_with_metadata = bytes.front() == kMetadataTag;
     model.graph = build_graph(proto, *model.weights, custom, model.info);
     return model;
   } catch (const Error& error) {

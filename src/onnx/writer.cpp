@@ -24,6 +24,8 @@ enum GraphField : std::uint8_t {
   kValueInfo = 13,
 };
 
+constexpr std::uint32_t kMetadata = 14;
+
 // A page, so that a reader can map each external weight.
 constexpr std::uint64_t kExternalAlignment = 4096;
 
@@ -240,7 +242,7 @@ Message Writer::with_large_weights(Message graph, bool external) {
 
 Message Writer::model(Message graph) const {
   enum { kIrVersion = 1, kProducer, kProducerVersion, kDomain, kModelVersion, kDoc, kGraph, kOpset };
-  enum { kMetadata = 14, kOpsetDomain = 1, kOpsetVersion = 2 };
+  enum { kOpsetDomain = 1, kOpsetVersion = 2 };
   ModelInfo plain;
 
   plain.producer_name = "ferrule";
@@ -307,6 +309,10 @@ WrittenModel write_model(const Graph& graph, const WeightResolver& weights, cons
 
 WrittenModel write_model(const GraphPart& part, const WeightResolver& weights, const WriteOptions& options) {
   return Writer(part, options).write(weights);
+}
+
+std::string write_metadata(const std::string& key, const std::string& value) {
+  return Message().message(kMetadata, encode_string_pair(key, value)).serialize(WeightResolver());
 }
 
 std::optional<std::string> why_unwritable(const Node& node, const WriteOptions& options) {

@@ -66,6 +66,9 @@ WrittenModel write_model(const Graph& graph, const WeightResolver& weights, cons
 WrittenModel write_model(const GraphPart& part, const WeightResolver& weights,
                          const WriteOptions& options = {});
 
+/// One entry of metadata as the bytes of a model, which adds it to the model that follows them.
+std::string write_metadata(const std::string& key, const std::string& value);
+
 /// Why `write_model` would refuse the node, or one in its subgraphs, so that a provider can decline it.
 std::optional<std::string> why_unwritable(const Node& node, const WriteOptions& options = {});
 

@@ -16,6 +16,9 @@ class Evaluator {
   /// The outputs of a node whose inputs are all constants. Nothing if no kernel accepts it, or if it fails:
   /// that is left for a run to report.
   virtual std::optional<std::vector<Tensor>> evaluate(const Node& node) const = 0;
+
+  /// Whether folding may make the model this many bytes larger than it has so far. If so, they are counted.
+  virtual bool allows_growth(std::size_t bytes) const = 0;
 };
 
 #ifdef NDEBUG

@@ -1,6 +1,7 @@
 #include "passes/folding.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/tensor_access.hpp"
 #include "ir/operator.hpp"
@@ -15,13 +16,16 @@ namespace {
 constexpr std::size_t kMaxGrowth = std::size_t{4} << 20U;
 
 /// The bytes of these values; nothing if a size is unknown.
-std::optional<std::size_t> total_bytes(const std::vector<Edge*>& edges) {
+std::optional<std::size_t> total_bytes(const std::vector<Edge*>& edges, std::size_t longest_string = 0) {
   std::size_t total = 0;
   for (const Edge* edge : edges) {
     if (edge == nullptr) continue;
     const std::optional<Shape> shape = edge->type.static_shape();
-    if (!shape || shape->element_count() > INT64_MAX / 1024) return std::nullopt;
+    if (!shape || std::cmp_greater(shape->element_count(), kMaxTensorBytes / (longest_string + 64)))
+      return std::nullopt;
     total += byte_size(edge->type.dtype, shape->element_count());
+    if (edge->type.dtype == DataType::String)
+      total += static_cast<std::size_t>(shape->element_count()) * longest_string;
   }
   return total;
 }
@@ -41,10 +45,26 @@ bool is_constant_expression(const Node& node) {
          std::ranges::all_of(node.inputs, is_known);
 }
 
-bool should_evaluate(const Node& node) {
-  if (!is_constant_expression(node)) return false;
-  const std::optional<std::size_t> result = total_bytes(node.outputs);
-  return result && *result <= total_bytes(node.inputs).value_or(0) + kMaxGrowth && !widens_weight(node);
+std::size_t longest_string_of(const Node& node, const WeightResolver& weights) {
+  std::size_t longest = 0;
+  for (const Edge* input : node.inputs) {
+    if (input == nullptr || input->type.dtype != DataType::String) continue;
+    const Tensor strings = weights.load(input->weight.value());
+    for (const std::string& text : strings.values<std::string>()) longest = std::max(longest, text.size());
+  }
+  return longest;
+}
+
+/// A rewrite's constants take the place of those that it matched, so only other nodes count as growth.
+bool should_evaluate(const Node& node, const PassContext& context, bool is_rewrite) {
+  if (!is_constant_expression(node) || widens_weight(node)) return false;
+  const std::size_t longest = longest_string_of(node, context.weights);
+  const std::optional<std::size_t> result = total_bytes(node.outputs, longest);
+  if (!result || *result > total_bytes(node.inputs, longest).value_or(0) + kMaxGrowth) return false;
+  if (is_rewrite) return true;
+  std::vector<Edge*> spent = node.inputs;
+  std::erase_if(spent, [](const Edge* input) { return input == nullptr || !input->has_one_use(); });
+  return context.evaluator.allows_growth(*result - std::min(*result, total_bytes(spent).value_or(0)));
 }
 
 template <typename T>
@@ -87,6 +107,13 @@ bool replace_with(Node& node, const std::optional<std::vector<Tensor>>& values) 
   return true;
 }
 
+bool fold(Node& node, const PassContext& context, bool is_rewrite) {
+  if (!node.is_understood()) return false;
+  std::optional<std::vector<Tensor>> values = followed_value(node);
+  if (!values && should_evaluate(node, context, is_rewrite)) values = context.evaluator.evaluate(node);
+  return replace_with(node, values);
+}
+
 class WidenWeights final : public Pass {
  public:
   std::string_view name() const override { return "widen_weights"; }
@@ -96,7 +123,7 @@ class WidenWeights final : public Pass {
       if (node->provider != context.provider || !is_constant_expression(*node)) continue;
       const std::vector<Edge*> inputs = node->inputs;
       if (widens_weight(*node) ? replace_with(*node, context.evaluator.evaluate(*node))
-                               : try_fold(*node, context))
+                               : fold(*node, context, false))
         remove_unused_constants(inputs);
     }
   }
@@ -111,19 +138,14 @@ class FoldConstants final : public Pass {
       push_constants_inside(*node);
       infer_node(*node, graph, context.weights);
       const std::vector<Edge*> inputs = node->inputs;
-      if (try_fold(*node, context)) remove_unused_constants(inputs);
+      if (fold(*node, context, false)) remove_unused_constants(inputs);
     }
   }
 };
 
 }  // namespace
 
-bool try_fold(Node& node, const PassContext& context) {
-  if (!node.is_understood()) return false;
-  std::optional<std::vector<Tensor>> values = followed_value(node);
-  if (!values && should_evaluate(node)) values = context.evaluator.evaluate(node);
-  return replace_with(node, values);
-}
+bool try_fold(Node& node, const PassContext& context) { return fold(node, context, true); }
 
 void remove_unused_constants(std::span<Edge* const> edges) {
   for (Edge* edge : edges) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/memory_ledger.hpp"
 #include "base/tensor_access.hpp"
 
 namespace ferrule::detail {
@@ -36,8 +37,12 @@ Tensor placeholder_on(DeviceId device) {
 }
 
 Tensor allocate_on(Device& device, DataType type, const Shape& shape) {
-  const std::shared_ptr<std::byte> memory = device.allocate(size_to_allocate(type, shape));
-  return Tensor::view(memory.get(), type, shape, memory, device.id());
+  const std::size_t size = size_to_allocate(type, shape);
+  MemoryLedger::Charge charge(size);
+  const std::shared_ptr<std::byte> memory = device.allocate(size);
+  std::shared_ptr<const void> owner = memory;
+  charge.attach_to(owner);
+  return Tensor::view(memory.get(), type, shape, owner, device.id());
 }
 
 Tensor allocate_pinned(Device& device, DataType type, const Shape& shape) {

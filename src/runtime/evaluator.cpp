@@ -8,6 +8,14 @@ namespace ferrule::detail {
 ProviderEvaluator::ProviderEvaluator(std::shared_ptr<const Provider> provider, const WeightResolver& weights)
     : provider_(providers_.register_provider(std::move(provider))), weights_(weights) {}
 
+bool ProviderEvaluator::allows_growth(std::size_t bytes) const {
+  // Room for a second copy of a large table of embeddings, as a model with tied weights makes.
+  constexpr std::size_t kMaxGrowth = std::size_t{1} << 30U;
+  if (bytes > kMaxGrowth - growth_) return false;
+  growth_ += bytes;
+  return true;
+}
+
 std::optional<std::vector<Tensor>> ProviderEvaluator::evaluate(const Node& node) const {
   if (!node.is_understood() || !providers_.get(provider_).supports(node).is_supported()) return std::nullopt;
   auto graph = std::make_unique<Graph>();
@@ -28,7 +36,8 @@ std::optional<std::vector<Tensor>> ProviderEvaluator::evaluate(const Node& node)
     std::vector<StepInfo> report;
     const auto program = build_program(std::move(graph), providers_, weights_, report);
     Executor(*program, {Threads()}).run({}, outputs, {});
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory) throw Error(error);
     return std::nullopt;
   }
   std::vector<Tensor> results;

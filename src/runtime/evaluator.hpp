@@ -13,11 +13,13 @@ class ProviderEvaluator final : public Evaluator {
   ProviderEvaluator(std::shared_ptr<const Provider> provider, const WeightResolver& weights);
 
   std::optional<std::vector<Tensor>> evaluate(const Node& node) const override;
+  bool allows_growth(std::size_t bytes) const override;
 
  private:
   ProviderSet providers_;
   ProviderId provider_;
   const WeightResolver& weights_;
+  mutable std::size_t growth_ = 0;
 };
 
 }  // namespace ferrule::detail

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 
+#include "base/memory_ledger.hpp"
 #include "base/tensor_access.hpp"
 #include "ir/operator.hpp"
 #include "ops/transfer.hpp"
@@ -24,14 +25,6 @@ bool wait_quietly(Device& device) {
 }
 
 }  // namespace
-
-void check_not_stopped(const RunOptions& options) {
-  if (options.cancellation && options.cancellation->is_cancelled())
-    fail(ErrorCode::Cancelled, "the run was cancelled");
-  if (options.deadline && Clock::now() >= *options.deadline) {
-    fail(ErrorCode::DeadlineExceeded, "the run did not finish by its deadline");
-  }
-}
 
 Executor::Executor(const Program& program, const ExecutorOptions& options)
     : program_(program),
@@ -152,6 +145,8 @@ void Executor::execute(std::span<const Value* const> inputs, const RunOptions& o
       for (const SlotId slot : segment.released) frame_.value(slot) = {};
     }
     for (const Memory& memory : devices) memory.with_device([](Device& device) { device.synchronize(); });
+    // Steps on a device are only queued, and most of the run's time is that wait.
+    if (!devices.empty()) check_not_stopped(options);
   } catch (...) {
     // Queued copies must not outlive the caller's memory. The first error is the one to report.
     for (const Memory& memory : devices) wait_quietly(*memory.device);
@@ -183,7 +178,7 @@ inline void Executor::run_step(std::size_t index) {
 }
 
 void Executor::run_steps(std::span<const std::size_t> steps) {
-  const bool is_observed = options_->cancellation || options_->deadline || options_->on_step;
+  const bool is_observed = can_be_stopped(*options_) || options_->on_step;
   for (const std::size_t& index : steps) {
     try {
       if (!is_observed) {
@@ -214,7 +209,8 @@ bool Executor::run_in_parallel(std::size_t segment) {
       frame_.throw_in_step(index, error);
     }
   };
-  const auto run_one = [&](std::size_t index) {
+  const auto run_one = [&, ledger = MemoryLedger::current()](std::size_t index) {
+    const MemoryLedger::Scope counted(ledger);
     in_step(index, [&] {
       run_observed(index);
       if (program_.steps[index].is_awaited) await_device(program_.steps[index]);

@@ -10,6 +10,7 @@
 #include "runtime/direct_writes.hpp"
 #include "runtime/replay.hpp"
 #include "runtime/reshaper.hpp"
+#include "runtime/stops.hpp"
 
 namespace ferrule::detail {
 
@@ -23,9 +24,6 @@ struct ExecutorOptions {
   /// How many steps may run at once.
   std::size_t inter_threads = 1;
 };
-
-/// Throws if the run is cancelled, or past its deadline.
-void check_not_stopped(const RunOptions& options);
 
 /// One caller's state for running a program: its values, plans and memory. It stays usable after an error.
 /// The caller's tensors may be on the host or on any of the program's devices, and when a run returns or

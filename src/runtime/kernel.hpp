@@ -35,17 +35,35 @@ class KernelSetup {
   /// The elements of a constant input, for a kernel that packs them into a form of its own. The tensor is
   /// valid only in the factory, and in runs this input has a shape but no elements.
   Tensor take_constant(std::size_t input) {
-    taken_[input] = true;
-    return weights_.load(*node_.inputs[input]->weight);
+    take_shape(input);
+    return load(input);
   }
-  /// The same as bytes, which need not be aligned.
-  std::shared_ptr<const void> take_bytes(std::size_t input) {
+  /// The same for a kernel that reads the elements only inside `pack`, by `load` or `bytes`. Returns the
+  /// shape.
+  const Shape& take_shape(std::size_t input) {
     taken_[input] = true;
+    return node_.inputs[input]->weight->shape;
+  }
+  Tensor load(std::size_t input) const { return weights_.load(*node_.inputs[input]->weight); }
+  /// They need not be aligned.
+  std::shared_ptr<const void> bytes(std::size_t input) const {
     return weights_.view(*node_.inputs[input]->weight);
   }
   bool is_taken(std::size_t input) const { return taken_[input]; }
 
-  /// Uninitialized host memory for packed weights, aligned to `kAlignment`.
+  /// Host memory for packed weights, aligned to `kAlignment`, which `fill(T*)` writes. If they are mapped
+  /// from a compiled model, it is not called, so it must have no other effect, and must write no addresses.
+  template <typename T, typename Fill>
+  std::shared_ptr<const T> pack(std::int64_t count, const Fill& fill) {
+    return std::reinterpret_pointer_cast<const T>(
+        pool_.pack(static_cast<std::size_t>(count) * sizeof(T),
+                   [&](std::byte* block) { fill(reinterpret_cast<T*>(block)); }));
+  }
+  /// Something that only reading the weights tells, kept in the same way.
+  bool find_out(FunctionRef<bool()> look) {
+    return *pack<std::uint8_t>(1, [&](std::uint8_t* answer) { *answer = look() ? 1 : 0; }) != 0;
+  }
+  /// The same memory, uninitialized, for weights that are packed in every load.
   template <typename T>
   std::shared_ptr<T> allocate_weights(std::int64_t count) {
     return std::reinterpret_pointer_cast<T>(pool_.allocate(static_cast<std::size_t>(count) * sizeof(T)));

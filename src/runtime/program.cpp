@@ -1,6 +1,7 @@
 #include "runtime/program.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_set>
 
 #include "base/tensor_access.hpp"
@@ -186,8 +187,24 @@ class ProgramBuilder {
     return is_transfer(node) ? make_transfer_kernel(node, provider.memory()) : provider.create_kernel(setup);
   }
 
+  /// Such as a table of embeddings. Integers and bools, which may steer a kernel, come from the model alone.
+  bool is_worth_mapping(const Weight& weight) const {
+    constexpr std::size_t kLeastBytes = 1024;
+    const DataType type = weight.dtype;
+    return context_.pool.is_cached() && type != DataType::String && !has_contents(type) &&
+           byte_size(type, weight.shape.element_count()) >= kLeastBytes;
+  }
+
+  Tensor keep_in_pool(const Weight& weight) const {
+    const std::size_t size = byte_size(weight.dtype, weight.shape.element_count());
+    const std::shared_ptr<const std::byte> block = context_.pool.pack(
+        size, [&](std::byte* to) { std::memcpy(to, context_.weights.view(weight).get(), size); });
+    return Tensor::view(static_cast<const void*>(block.get()), weight.dtype, weight.shape, block);
+  }
+
   Tensor keep(const Weight& weight, const Memory& memory) const {
-    if (!memory.device) return context_.weights.keep(weight);
+    if (!memory.device)
+      return is_worth_mapping(weight) ? keep_in_pool(weight) : context_.weights.keep(weight);
     const Tensor elements = context_.weights.load(weight);
     return memory.with_device([&](Device& device) { return upload(device, elements); });
   }
@@ -258,9 +275,11 @@ class ProgramBuilder {
 
 std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
                                              const WeightResolver& weights, std::vector<StepInfo>& report,
-                                             std::span<NodePlacement> placement, Threads threads) {
-  WeightPool pool;
-  return ProgramBuilder(std::move(graph), {providers, weights, pool, report, placement, threads},
+                                             std::span<NodePlacement> placement, Threads threads,
+                                             WeightPool* pool) {
+  WeightPool own;
+  return ProgramBuilder(std::move(graph),
+                        {providers, weights, pool != nullptr ? *pool : own, report, placement, threads},
                         std::nullopt)
       .build();
 }

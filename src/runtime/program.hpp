@@ -124,6 +124,6 @@ struct Program {
 std::unique_ptr<const Program> build_program(std::unique_ptr<Graph> graph, const ProviderSet& providers,
                                              const WeightResolver& weights, std::vector<StepInfo>& report,
                                              std::span<NodePlacement> placement = {},
-                                             Threads threads = Threads());
+                                             Threads threads = Threads(), WeightPool* pool = nullptr);
 
 }  // namespace ferrule::detail

@@ -94,12 +94,14 @@ std::optional<std::string_view> policy_that_needs_cpu(const PlacementPolicy& pol
 void check_policy(const Options& options, std::span<const ProviderChoice> choices) {
   const auto require_selected = [&](std::string_view policy, std::string_view provider) {
     if (lists(choices, provider)) return;
+    require_known(provider, policy, options, choices);
     const std::string conflict = std::holds_alternative<Require>(options.providers)
                                      ? fmt::format("contradicts Require({})", quote(choices.front().name))
                                      : "is not selected";
     fail(ErrorCode::InvalidArgument,
-         "the placement policy {} puts nodes on {}, which {}. List it among the providers.", policy,
-         quote(provider), conflict);
+         "the placement policy {} puts nodes on {}, which {}. List it among the providers, with Auto or "
+         "--providers.",
+         policy, quote(provider), conflict);
   };
   if (const auto policy = policy_that_needs_cpu(options.placement)) require_selected(*policy, "cpu");
   if (const auto* manual = std::get_if<Manual>(&options.placement)) {

@@ -19,6 +19,9 @@
 #include "session/compile_file.hpp"
 #include "session/compile_inputs.hpp"
 #include "session/ep_context.hpp"
+#include "session/load.hpp"
+#include "session/packed_weights.hpp"
+#include "session/runner.hpp"
 #include "session/selection.hpp"
 #include "session/signature.hpp"
 
@@ -51,6 +54,8 @@ Options session_options(const ProviderChoice& target, const CompileOptions& give
 /// Stops before lowering: an operator stays whole for whichever runtime opens the file, and no node of a
 /// newer opset comes in.
 void simplify(Model& model, const Options& options) {
+  // They are those of the model that this one is made from.
+  model.info.metadata.erase(kPackedWeightsKey);
   declare_inputs(model, options.dimension_overrides);
   if (!options.optimize) return;
   const ProviderEvaluator evaluator(cpu::make_provider({}), *model.weights);
@@ -98,44 +103,93 @@ class Output {
       : model_(destination, staging),
         data_staging_(staging == Staging::Unnamed ? Staging::Folder : staging) {}
 
-  void write(const Model& model, std::size_t max_model_bytes) {
-    const fs::path data_path = fs::path(model_.destination()).concat(".data");
-    const WrittenModel written = write_model(
-        *model.graph, *model.weights,
-        {.info = &model.info, .external_above = max_model_bytes, .external_location = data_path.filename()});
-    model_.write(0, std::as_bytes(std::span(written.bytes)));
+  /// With `packs`, the model begins with the entry that names its packed weights.
+  void write(const Model& model, std::size_t max_model_bytes, bool packs = false) {
+    // Room for that entry.
+    constexpr std::size_t kEntryBytes = 4096;
+    const WrittenModel written =
+        write_model(*model.graph, *model.weights,
+                    {.info = &model.info,
+                     .external_above = max_model_bytes - (packs ? std::min(kEntryBytes, max_model_bytes) : 0),
+                     .external_location = beside(".data").filename()});
+    add_to_digest(std::as_bytes(std::span(written.bytes)), packs);
     for (const ExternalWeight& external : written.external) {
       // The model finds it by its name, also while it is being checked.
-      if (!data_) data_.emplace(data_path, data_staging_);
+      if (!data_) data_.emplace(beside(".data"), data_staging_);
       const Tensor elements = model.weights->load(external.weight);
       data_->write(external.offset, {elements.bytes(), elements.byte_size()});
+      add_to_digest({elements.bytes(), elements.byte_size()}, packs);
     }
+    const std::string first =
+        packs ? write_metadata(kPackedWeightsKey,
+                               fmt::format("{} {}", digest_, beside(".packed").filename().string()))
+              : "";
+    model_.write(0, std::as_bytes(std::span(first)));
+    model_.write(first.size(), std::as_bytes(std::span(written.bytes)));
   }
 
-  Session open(Options options) const {
-    options.dimension_overrides.clear();
-    options.external_data_folders.clear();
-    if (data_) options.external_data_folders.push_back(data_->path().parent_path());
-    return Session(MappedFile(model_.path()).bytes(), options);
+  /// Builds the written model as a session will, and keeps what its kernels pack.
+  void pack(const Options& given, const ProviderSet& providers) {
+    const Options options = options_for_written(given);
+    const MappedFile file(model_.path());
+    Model model = read_model(file.bytes(), options);
+    std::vector<StepInfo> steps;
+    WeightPool pool = WeightPool::recording();
+    place_model(model, options, providers);
+    build_program(std::move(model.graph), providers, *model.weights, steps, {},
+                  Threads(resolve_threads("intra_threads", options.intra_threads)), &pool);
+    write_packed_weights(packed_.emplace(beside(".packed"), data_staging_), digest_, options, pool.blocks());
   }
 
-  /// Returns the data file, if there is one.
-  std::optional<fs::path> publish() const {
-    if (data_) data_->publish();
+  Session open(const Options& options) const {
+    return Session(MappedFile(model_.path()).bytes(), options_for_written(options));
+  }
+
+  /// The model is last, and the others are taken back if it fails.
+  void publish(CompileReport& report) const {
     try {
+      for (const auto& [file, path] :
+           {std::tie(data_, report.external_data), std::tie(packed_, report.packed_weights)}) {
+        if (!file) continue;
+        std::optional<fs::path> published = file->destination();
+        file->publish();
+        path = std::move(published);
+      }
       model_.publish();
-    } catch (const Error&) {
+    } catch (...) {
       std::error_code ignored;
-      if (data_) fs::remove(data_->destination(), ignored);
+      for (const auto* path : {&report.external_data, &report.packed_weights}) {
+        if (*path) fs::remove(**path, ignored);
+      }
       throw;
     }
-    return data_ ? std::optional(data_->destination()) : std::nullopt;
   }
 
  private:
+  fs::path beside(const char* suffix) const { return fs::path(model_.destination()).concat(suffix); }
+
+  /// It guards against a mix-up of files, and not against forgery.
+  void add_to_digest(std::span<const std::byte> bytes, bool is_wanted) {
+    if (!is_wanted) return;
+    const std::hash<std::string_view> hash;
+    const std::size_t part = hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    digest_ = fmt::format("{:016x}", hash(digest_ + std::to_string(part)));
+  }
+
+  Options options_for_written(Options options) const {
+    options.dimension_overrides.clear();
+    options.external_data_folders.clear();
+    for (const auto* file : {&data_, &packed_}) {
+      if (*file) options.external_data_folders.push_back((*file)->path().parent_path());
+    }
+    return options;
+  }
+
   PendingFile model_;
   Staging data_staging_;
   std::optional<PendingFile> data_;
+  std::optional<PendingFile> packed_;
+  std::string digest_;
 };
 
 }  // namespace
@@ -152,7 +206,8 @@ void save_simplified(Model model, const Options& options, const fs::path& destin
   Output output(target, Staging::Replacing);
   simplify(model, options);
   output.write(model, kMaxModelBytes);
-  output.publish();
+  CompileReport unused;
+  output.publish(unused);
 }
 
 CompileReport compile_within(std::size_t max_model_bytes, const fs::path& source, const fs::path& destination,
@@ -162,6 +217,9 @@ CompileReport compile_within(std::size_t max_model_bytes, const fs::path& source
   const ProviderSet providers = start_providers(options).providers;
   const Provider& provider = providers.get(providers.priority().front());
   CompileReport report{.provider = std::string(provider.name())};
+  if (given.pack_weights && report.provider != "cpu")
+    fail(ErrorCode::InvalidArgument, "pack_weights is for the target 'cpu', and not {}",
+         quote(report.provider));
 
   std::optional<Model> model = read_simplified(source, options);
   const OutputCheck check(*model->graph, provider, options);
@@ -175,9 +233,11 @@ CompileReport compile_within(std::size_t max_model_bytes, const fs::path& source
       report.format = CompiledFormat::EpContext;
     }
   }
+  model->info.metadata.erase(kPackedWeightsKey);
   stamp(model->info, report);
-  output.write(*model, max_model_bytes);
+  output.write(*model, max_model_bytes, given.pack_weights);
   model.reset();
+  if (given.pack_weights) output.pack(options, providers);
 
   if (const auto difference =
           check.find_difference(sample.outputs, output.open(options).run(sample.inputs))) {
@@ -187,7 +247,7 @@ CompileReport compile_within(std::size_t max_model_bytes, const fs::path& source
          "rounding, or give compile inputs like the real ones.",
          provider.display_name(), *difference);
   }
-  report.external_data = output.publish();
+  output.publish(report);
   return report;
 }
 

@@ -49,6 +49,8 @@ class Fallback {
   /// if no next one can be built or gets through the run, or if that shows the inputs to be at fault.
   void run(const Run& run);
 
+  void trim() { current_stage()->runner.trim(); }
+
   std::shared_ptr<const Stage> current() const { return current_stage(); }
   /// Calls `body` with the steps of all stages so far, and begins no stage meanwhile.
   void with_all_steps(FunctionRef<void(std::span<const StepInfo>)> body) const;

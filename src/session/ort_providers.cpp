@@ -140,7 +140,7 @@ void read_openvino(OptionReader reader, Options& options) {
   }
 }
 
-/// The two that are read are Ferrule's own. ONNX Runtime's `deviceId` names a context, and no adapter.
+/// The last two that are read are Ferrule's own. ONNX Runtime's `deviceId` names a context, and no adapter.
 void read_webgpu(OptionReader reader, Options& options) {
   constexpr std::string_view kKnobs[] = {"defaultBufferCacheMode",
                                          "enableGraphCapture",
@@ -150,6 +150,10 @@ void read_webgpu(OptionReader reader, Options& options) {
                                          "storageBufferCacheMode",
                                          "uniformBufferCacheMode",
                                          "validationMode"};
+  std::int32_t context = 0;
+  reader.read("deviceId", context);
+  if (context != 0)
+    reader.refuse_value("deviceId", std::to_string(context), "0, and choose an adapter with device_id");
   reader.read("device_id", options.webgpu.device_id);
   reader.read("allow_software", options.webgpu.allow_software);
   reader.finish(kKnobs);

@@ -5,9 +5,11 @@
 #include <cstring>
 
 #include "base/cores.hpp"
+#include "base/leaf_mutex.hpp"
 #include "base/tensor_access.hpp"
 #include "runtime/region_provider.hpp"
 #include "session/load.hpp"
+#include "session/packed_weights.hpp"
 #include "session/selection.hpp"
 
 namespace ferrule::detail {
@@ -86,13 +88,17 @@ void Caller::normalize_inputs() {
 Runner::Runner(Model& model, const Options& options, ProviderSet started, Threads threads)
     : providers(std::move(started)),
       is_compiled_(holds_engine(*model.graph)),
-      executor_options_{.threads = threads} {
+      executor_options_{.threads = threads},
+      memory_limit_(options.memory_limit) {
   const std::size_t inter_threads = resolve_threads("inter_threads", options.inter_threads);
   if (options.parallel_execution) executor_options_.inter_threads = inter_threads;
+  PackedWeights packed(model, options);
   Placement placed = place_model(model, options, providers);
   placement = std::move(placed.nodes);
   cost_estimate = std::move(placed.estimate);
-  program_ = build_program(std::move(model.graph), providers, *model.weights, steps, placement, threads);
+  program_ = build_program(std::move(model.graph), providers, *model.weights, steps, placement, threads,
+                           &packed.pool_for(placement));
+  packed_weights = packed.finish();
   for (const Memory& memory : std::span(program_->memories).subspan(1)) devices_.push_back(memory.id());
   why_no_graph_ = why_no_cuda_graph(*program_, model.info, options, is_compiled_);
   if (!why_no_graph_)
@@ -101,17 +107,47 @@ Runner::Runner(Model& model, const Options& options, ProviderSet started, Thread
 
 void Runner::call(const RunOptions& options, FunctionRef<void(Caller&)> body) {
   std::unique_lock turn(turn_, std::defer_lock);
-  if (!devices_.empty() && (options.cancellation || options.deadline)) {
+  const PollingScope polling(options);
+  if (!devices_.empty() && can_be_stopped(options)) {
     while (!turn.try_lock_for(std::chrono::milliseconds(1))) check_not_stopped(options);
   } else if (!devices_.empty()) {
     turn.lock();
   }
-  const auto give_back = [this](Caller* caller) {
-    const std::lock_guard lock(mutex_);
-    idle_.push_back(caller);
+  std::list<Caller> caller = take_idle_caller();
+  // What a caller holds from earlier runs counts too, so only a new one shows a run to be too large.
+  if (!caller.empty() && call_with(caller, body)) return;
+  caller.clear();
+  caller.emplace_back(*program_, executor_options_);
+  if (memory_limit_) caller.front().ledger = std::make_shared<MemoryLedger>(*memory_limit_);
+  if (call_with(caller, body)) return;
+  fail(ErrorCode::OutOfMemory,
+       "the run needs at least {} bytes, and memory_limit is {}. Give it smaller inputs, or raise the limit.",
+       caller.front().ledger->refused_total(), memory_limit_.value());
+}
+
+bool Runner::call_with(std::list<Caller>& caller, FunctionRef<void(Caller&)> body) {
+  MemoryLedger* ledger = caller.front().ledger.get();
+  const auto is_refused = [&] { return ledger != nullptr && ledger->refused_total() > 0; };
+  const auto give_back = [&](std::list<Caller>* own) {
+    if (is_refused()) return;
+    const std::lock_guard lock(leaf_mutex(this));
+    idle_.splice(idle_.begin(), *own);
   };
-  const std::unique_ptr<Caller, decltype(give_back)> caller(take_caller(), give_back);
-  body(*caller);
+  const std::unique_ptr<std::list<Caller>, decltype(give_back)> guard(&caller, give_back);
+  const MemoryLedger::Scope counted(ledger);
+  try {
+    body(caller.front());
+  } catch (const Error&) {
+    if (is_refused()) return false;
+    throw;
+  }
+  return true;
+}
+
+void Runner::trim() {
+  std::list<Caller> freed;
+  const std::lock_guard lock(leaf_mutex(this));
+  freed.swap(idle_);
 }
 
 Tensor Runner::allocate_buffer(DataType type, const Shape& shape) const {
@@ -122,7 +158,7 @@ Tensor Runner::allocate_buffer(DataType type, const Shape& shape) const {
 }
 
 CudaGraphStatus Runner::cuda_graph() const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(leaf_mutex(this));
   return {.in_use = !why_no_graph_, .reason = why_no_graph_.value_or("")};
 }
 
@@ -147,22 +183,18 @@ std::map<std::string, std::string> Runner::hardware() const {
   return all;
 }
 
-Caller* Runner::take_caller() {
-  const std::lock_guard lock(mutex_);
-  if (idle_.empty()) {
-    // Reserved now, so that giving a caller back cannot fail.
-    idle_.reserve(callers_.size() + 1);
-    return callers_.emplace_back(std::make_unique<Caller>(*program_, executor_options_)).get();
-  }
-  Caller* caller = idle_.back();
-  idle_.pop_back();
-  return caller;
+std::list<Caller> Runner::take_idle_caller() {
+  std::list<Caller> taken;
+  const std::lock_guard lock(leaf_mutex(this));
+  if (!idle_.empty()) taken.splice(taken.begin(), idle_, idle_.begin());
+  return taken;
 }
 
 void Runner::stop_replaying(const std::string& cause) {
-  const std::lock_guard lock(mutex_);
-  why_no_graph_ = fmt::format("the capture failed: {}", cause);
-  warn("running without a CUDA graph, since " + *why_no_graph_);
+  const std::string reason = fmt::format("the capture failed: {}", cause);
+  warn("running without a CUDA graph, since " + reason);
+  const std::lock_guard lock(leaf_mutex(this));
+  why_no_graph_ = reason;
 }
 
 }  // namespace ferrule::detail

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_ledger.hpp"
 #include "ir/model.hpp"
 #include "runtime/executor.hpp"
 
@@ -20,6 +21,8 @@ struct Caller {
   void normalize_inputs();
 
   Executor executor;
+  /// Null without a memory limit.
+  std::shared_ptr<MemoryLedger> ledger;
   std::list<Value> normalized;
   std::vector<const Value*> inputs;
   std::vector<const Value*> buffers;
@@ -42,6 +45,9 @@ class Runner {
   /// waits can be stopped.
   void call(const RunOptions& options, FunctionRef<void(Caller&)> body);
 
+  /// Frees the callers that no thread has.
+  void trim();
+
   /// The devices on which a caller's tensors may be, besides the host.
   std::span<const DeviceId> devices() const { return devices_; }
   /// Zeros, in the host memory that suits the devices best.
@@ -57,10 +63,14 @@ class Runner {
   const ProviderSet providers;
   std::vector<NodePlacement> placement;
   CostEstimate cost_estimate;
+  PackedWeightsStatus packed_weights;
   std::vector<StepInfo> steps;
 
  private:
-  Caller* take_caller();
+  /// A list of one, so that giving it back cannot fail. It is empty if none is idle.
+  std::list<Caller> take_idle_caller();
+  /// Returns false if the memory limit stopped the run. That, unlike any other error, is the caller's end.
+  bool call_with(std::list<Caller>& caller, FunctionRef<void(Caller&)> body);
   void stop_replaying(const std::string& cause);
 
   bool is_compiled_;
@@ -69,10 +79,10 @@ class Runner {
   ExecutorOptions executor_options_;
   /// Recursive, since a callback may run the session again.
   std::recursive_timed_mutex turn_;
-  mutable std::mutex mutex_;
+  std::optional<std::uint64_t> memory_limit_;
+  // `leaf_mutex(this)` guards these.
   std::optional<std::string> why_no_graph_;
-  std::vector<std::unique_ptr<Caller>> callers_;
-  std::vector<Caller*> idle_;
+  std::list<Caller> idle_;
 };
 
 }  // namespace ferrule::detail

@@ -1,5 +1,7 @@
 #include "ferrule/session.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <new>
 #include <utility>
@@ -107,7 +109,8 @@ class SessionState {
  private:
   /// A run that keeps no output and has no observer.
   void rehearse(Runner& runner, const NamedValues& inputs, const RunOptions& options) const {
-    const RunOptions limits{.cancellation = options.cancellation, .deadline = options.deadline};
+    const RunOptions limits{
+        .cancellation = options.cancellation, .deadline = options.deadline, .poll = options.poll};
     runner.call(limits, [&](Caller& caller) {
       signature.bind_inputs(inputs, caller.inputs, runner.devices());
       caller.normalize_inputs();
@@ -253,7 +256,20 @@ void Session::run_into(const NamedValues& inputs, const NamedValues& outputs,
   });
 }
 
-PreparedRun Session::prepare() const { return PreparedRun(*this); }
+PreparedRun Session::prepare() const {
+  return detail::reporting_memory([&] { return PreparedRun(*this); });
+}
+
+void Session::trim() const {
+  state_->fallback.trim();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+PackedWeightsStatus Session::packed_weights() const {
+  return state_->fallback.current()->runner.packed_weights;
+}
 
 const ModelInfo& Session::info() const { return state_->signature.info(); }
 std::string Session::provider() const { return state_->fallback.current()->runner.provider_in_use(); }

@@ -32,7 +32,9 @@ def test_reports_name_the_adapter(webgpu):
 
 @pytest.mark.parametrize("device_id", [-1, 99])
 def test_an_adapter_that_does_not_exist_gets_the_list(lavapipe, device_id):
-    with pytest.raises(ferrule.Error, match=f"device_id is {device_id}, but the adapters are 0: .*llvmpipe"):
+    with pytest.raises(
+        ferrule.Error, match=f"device_id is {device_id}, which is no adapter: 0 is .*llvmpipe"
+    ):
         ferrule.Session(RELU, providers=WEBGPU, webgpu={"device_id": device_id})
 
 

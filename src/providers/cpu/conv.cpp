@@ -17,21 +17,21 @@ bool fit_in_halves(const Tensor& weights) {
                              [](float weight) { return Float16::from(weight).to_float() == weight; });
 }
 
-/// `constant` has the elements of the weights, or is null.
+/// `is_half` says that the weights are constant, and that float16 holds them exactly.
 std::unique_ptr<ConvMethod> choose_method(const Microkernels& simd, const Node& node, const Shape& weights,
-                                          const Tensor* constant) {
+                                          bool is_constant, bool is_half) {
   const ConvParams params = conv_params(node, weights);
   if (is_transposed_conv(node)) return make_transposed_conv(simd, weights, params);
   if (is_depthwise(weights, params)) return make_depthwise_conv(simd, weights);
   // These round differently or let a NaN spread, so a graph that is run as written does without.
-  if (constant != nullptr && is_channels_last(node)) {
+  if (is_constant && is_channels_last(node)) {
     const std::optional<Dims>& dims = node.inputs[0]->type.dims;
     const auto input = dims ? std::optional(ImageDims::of(*dims, true)) : std::nullopt;
     if (auto winograd = make_winograd_conv(simd, weights, params, input)) return winograd;
     if (auto winograd = make_winograd_line_conv(simd, weights, params, input)) return winograd;
     if (auto narrow = make_narrow_conv(simd, weights, params)) return narrow;
   }
-  return make_direct_conv(simd, weights, params, constant != nullptr && fit_in_halves(*constant));
+  return make_direct_conv(simd, weights, params, is_half);
 }
 
 class ConvKernel final : public Kernel {
@@ -39,10 +39,14 @@ class ConvKernel final : public Kernel {
   ConvKernel(KernelSetup& setup, const Microkernels& simd)
       : simd_(simd), suffix_(epilogue_suffix(setup.node())) {
     if (!setup.is_constant(1)) return;
-    const Tensor weights = setup.take_constant(1);
-    method_ = choose_method(simd, setup.node(), weights.shape(), &weights);
-    packed_ = setup.allocate_weights<float>(method_->packed_weight_size());
-    if (weights.element_count() > 0) method_->pack_weights(weights.data<float>(), packed_.get());
+    const Shape& shape = setup.take_shape(1);
+    std::optional<Tensor> loaded;
+    const auto weights = [&]() -> const Tensor& { return loaded ? *loaded : loaded.emplace(setup.load(1)); };
+    method_ = choose_method(simd, setup.node(), shape, true,
+                            setup.find_out([&] { return fit_in_halves(weights()); }));
+    packed_ = setup.pack<float>(method_->packed_weight_size(), [&](float* packed) {
+      if (shape.element_count() > 0) method_->pack_weights(weights().data<float>(), packed);
+    });
   }
 
   std::string name() const override { return (method_ ? "conv." + method_->name() : "conv") + suffix_; }
@@ -51,7 +55,7 @@ class ConvKernel final : public Kernel {
     const Shape& weights = context.input(1).shape();
     const ConvParams params = conv_params(context.node(), weights);
     const ImageGeometry geometry = ImageGeometry::of(context, params.window, params.output_channels);
-    Plan plan{.method = method_ ? method_ : choose_method(simd_, context.node(), weights, nullptr),
+    Plan plan{.method = method_ ? method_ : choose_method(simd_, context.node(), weights, false, false),
               .adapter = ChannelsLastAdapter(context, geometry),
               .output = FusedOutput(context, geometry.output_shape(params.window.axes.size()))};
     plan.runner = plan.method->plan(context, geometry);
@@ -61,9 +65,9 @@ class ConvKernel final : public Kernel {
 
   void run(const KernelContext& context) const override {
     const Plan& plan = context.plan<Plan>();
-    float* weights = packed_ ? packed_.get() : context.scratch<float>(plan.packed_weights);
+    const float* weights = packed_ ? packed_.get() : context.scratch<float>(plan.packed_weights);
     if (!packed_ && context.input(1).element_count() > 0)
-      plan.method->pack_weights(context.input(1).data<float>(), weights);
+      plan.method->pack_weights(context.input(1).data<float>(), context.scratch<float>(plan.packed_weights));
     Epilogue epilogue = plan.output.epilogue(context);
     epilogue.bias = context.optional_data<float>(kBiasInput);
     plan.runner(context, {plan.adapter.input(context, simd_), weights,
@@ -85,7 +89,7 @@ class ConvKernel final : public Kernel {
   std::string suffix_;
   // Only for constant weights.
   std::shared_ptr<const ConvMethod> method_;
-  std::shared_ptr<float> packed_;
+  std::shared_ptr<const float> packed_;
 };
 
 std::unique_ptr<Kernel> make_conv(KernelSetup& setup, const Microkernels& simd) {

@@ -85,11 +85,12 @@ class Pointwise {
  public:
   Pointwise(KernelSetup& setup, const Microkernels& simd, std::size_t input) : simd_(simd) {
     if (!setup.is_constant(input)) return;
-    const Tensor weights = setup.take_constant(input);
-    const int64_t columns = weights.shape()[0];
-    const int64_t depth = weights.shape()[1];
-    storage_ = setup.allocate_weights<float>(packed_size(simd, depth, columns));
-    matrix_ = pack(simd, {weights.data<float>(), depth, columns, 1, depth}, storage_.get());
+    const int64_t columns = setup.take_shape(input)[0];
+    const int64_t depth = setup.take_shape(input)[1];
+    storage_ = setup.pack<float>(packed_size(simd, depth, columns), [&](float* packed) {
+      pack(simd, {setup.load(input).data<float>(), depth, columns, 1, depth}, packed);
+    });
+    matrix_ = {storage_.get(), depth, columns};
   }
 
   explicit operator bool() const { return storage_ != nullptr; }
@@ -105,7 +106,7 @@ class Pointwise {
 
  private:
   const Microkernels& simd_;
-  std::shared_ptr<float> storage_;
+  std::shared_ptr<const float> storage_;
   PackedMatrix matrix_;
 };
 
@@ -118,11 +119,11 @@ class BlockKernel final : public Kernel {
         depthwise_activation_(function_of(activation_attribute(setup.attributes(), "depthwise"))),
         expansion_(setup, simd, kExpansionWeights),
         projection_(setup, simd, kProjectionWeights) {
-    const Tensor weights = setup.take_constant(1);
-    params_ = conv_params(setup.node(), weights.shape());
-    const std::unique_ptr<ConvMethod> depthwise = make_depthwise_conv(simd, weights.shape());
-    weights_ = setup.allocate_weights<float>(depthwise->packed_weight_size());
-    depthwise->pack_weights(weights.data<float>(), weights_.get());
+    params_ = conv_params(setup.node(), setup.take_shape(1));
+    const std::unique_ptr<ConvMethod> depthwise = make_depthwise_conv(simd, setup.take_shape(1));
+    weights_ = setup.pack<float>(depthwise->packed_weight_size(), [&](float* packed) {
+      depthwise->pack_weights(setup.load(1).data<float>(), packed);
+    });
   }
 
   std::string name() const override {
@@ -225,7 +226,7 @@ class BlockKernel final : public Kernel {
   Pointwise expansion_;
   Pointwise projection_;
   ConvParams params_;
-  std::shared_ptr<float> weights_;
+  std::shared_ptr<const float> weights_;
 };
 
 }  // namespace

@@ -46,13 +46,14 @@ class ConcatConvKernel final : public Kernel {
     const Tensor weights = setup.take_constant(1);
     const int64_t columns = weights.shape()[0];
     const int64_t depth = weights.shape()[1];
-    storage_ = setup.allocate_weights<float>(packed_size(simd, depth, columns));
     int64_t done = 0;
     for (std::size_t input = 0; input < setup.node().inputs.size();
          input = std::max(input + 1, kFurtherParts)) {
       const int64_t channels = setup.node().inputs[input]->type.dims->back().value();
-      parts_.push_back({input, pack(simd, {weights.data<float>() + done, channels, columns, 1, depth},
-                                    storage_.get() + packed_size(simd, done, columns))});
+      storage_.push_back(setup.pack<float>(packed_size(simd, channels, columns), [&](float* packed) {
+        pack(simd, {weights.data<float>() + done, channels, columns, 1, depth}, packed);
+      }));
+      parts_.push_back({input, {storage_.back().get(), channels, columns}});
       done += channels;
     }
   }
@@ -105,7 +106,7 @@ class ConcatConvKernel final : public Kernel {
 
   const Microkernels& simd_;
   std::string suffix_;
-  std::shared_ptr<float> storage_;
+  std::vector<std::shared_ptr<const float>> storage_;
   std::vector<Part> parts_;
 };
 

@@ -35,15 +35,17 @@ class GroupedMatMulKernel final : public Kernel {
   GroupedMatMulKernel(KernelSetup& setup, const Microkernels& simd)
       : simd_(simd), task_columns_(round_up(kTaskColumns, simd.panel_width)) {
     if (!setup.is_constant(1) || !setup.node().inputs[1]->type.has_rank(3)) return;
-    const Tensor weights = setup.take_constant(1);
-    StridedMatrix matrix = weight_layout(setup.node(), weights.shape());
+    const Shape& shape = setup.take_shape(1);
+    StridedMatrix matrix = weight_layout(setup.node(), shape);
     const int64_t size = packed_size(simd, matrix.depth, matrix.columns);
-    packed_ = setup.allocate_weights<float>(checked_mul(weights.shape()[0], size));
     is_packed_ = true;
-    for (int64_t group = 0; group < weights.shape()[0] && size > 0; ++group) {
-      matrix.data = weights.data<float>() + group * matrix.depth * matrix.columns;
-      pack(simd, matrix, packed_.get() + group * size);
-    }
+    packed_ = setup.pack<float>(checked_mul(shape[0], size), [&](float* packed) {
+      const Tensor weights = setup.load(1);
+      for (int64_t group = 0; group < shape[0] && size > 0; ++group) {
+        matrix.data = weights.data<float>() + group * matrix.depth * matrix.columns;
+        pack(simd, matrix, packed + group * size);
+      }
+    });
   }
 
   std::string name() const override { return is_packed_ ? "grouped_gemm.packed" : "grouped_gemm"; }
@@ -146,7 +148,7 @@ class GroupedMatMulKernel final : public Kernel {
   const Microkernels& simd_;
   int64_t task_columns_;
   bool is_packed_ = false;
-  std::shared_ptr<float> packed_;
+  std::shared_ptr<const float> packed_;
 };
 
 /// In float64, each selection is a product of a vector and a matrix.

@@ -19,15 +19,14 @@ constexpr int64_t kMinBandWork = 64 * 1024;
 class IntegerDepthwise final : public IntegerMethod {
  public:
   IntegerDepthwise(KernelSetup& setup, const Microkernels& simd, const IntegerWeights& weights)
-      : simd_(simd),
-        weights_(setup.allocate_weights<float>(weights.taps * weights.columns)),
-        anchors_(weights.zeros.size(), kAnchor) {
-    float* packed = weights_.get();
-    for (int64_t tap = 0; tap < weights.taps; ++tap) {
-      for (int64_t channel = 0; channel < weights.columns; ++channel)
-        *packed++ = static_cast<float>(weights.at(channel, 0, tap) -
-                                       weights.zeros[static_cast<std::size_t>(channel)]);
-    }
+      : simd_(simd), anchors_(weights.zeros.size(), kAnchor) {
+    weights_ = setup.pack<float>(weights.taps * weights.columns, [&](float* packed) {
+      for (int64_t tap = 0; tap < weights.taps; ++tap) {
+        for (int64_t channel = 0; channel < weights.columns; ++channel)
+          *packed++ = static_cast<float>(weights.at(channel, 0, tap) -
+                                         weights.zeros[static_cast<std::size_t>(channel)]);
+      }
+    });
   }
 
   IntegerRunner plan(KernelContext& context, const ImageGeometry& geometry) const override {
@@ -80,7 +79,7 @@ class IntegerDepthwise final : public IntegerMethod {
 
   const Microkernels& simd_;
   /// [taps][channels], less the zero points.
-  std::shared_ptr<float> weights_;
+  std::shared_ptr<const float> weights_;
   std::vector<float> anchors_;
 };
 

@@ -70,20 +70,35 @@ IntegerPanels::IntegerPanels(KernelSetup& setup, const Microkernels& simd, const
       tiles(depth >= kMinTileDepth ? simd.tiles : nullptr),
       words(ceil_div(depth, products.word_depth)),
       panel_words(round_up(words, tiles != nullptr ? kTileSide : 1)),
-      data(setup.allocate_weights<float>(checked_mul(groups, packed_size(simd, panel_words, columns)))),
       outliers(groups * ceil_div(columns, simd.panel_width)),
       sums(weights.zeros.size()),
       has_zeros(std::ranges::any_of(weights.zeros, [](std::int32_t zero) { return zero != 0; })) {
-  const int64_t width = simd.panel_width;
+  const int64_t size = checked_mul(groups, packed_size(simd, panel_words, columns));
+  const auto fill = [&](float* packed) { pack_all(weights, simd.panel_width, setup.threads(), packed); };
+  if (products.max_pair_sum) {
+    // Only packing finds the outliers.
+    const std::shared_ptr<float> own = setup.allocate_weights<float>(size);
+    fill(own.get());
+    data = own;
+    return;
+  }
+  data = setup.pack<float>(size, fill);
+  const auto kept =
+      setup.pack<std::int32_t>(std::ssize(sums), [&](std::int32_t* to) { std::ranges::copy(sums, to); });
+  std::copy_n(kept.get(), sums.size(), sums.begin());
+}
+
+void IntegerPanels::pack_all(const IntegerWeights& weights, int64_t width, const Threads& threads,
+                             float* packed) {
   const int64_t panels = ceil_div(columns, width);
-  setup.threads().for_ranges(groups * panels, depth * width, [&](int64_t begin, int64_t end) {
+  threads.for_ranges(groups * panels, depth * width, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t column = index % panels * width;
       const int64_t first = index / panels * columns + column;
       const auto pack = [&](auto* panel) {
         pack_panel(weights, first, std::min(width, columns - column), width, panel, sums.data() + first);
       };
-      float* panel = data.get() + index * panel_words * width;
+      float* panel = packed + index * panel_words * width;
       std::fill_n(panel, panel_words * width, 0.0F);
       const std::span bytes(reinterpret_cast<std::int8_t*>(panel), words * width * sizeof(float));
       products.word_depth == 2 ? pack(reinterpret_cast<std::int16_t*>(panel)) : pack(bytes.data());

@@ -27,12 +27,16 @@ struct IntegerPanels {
   int64_t words;
   int64_t panel_words;
   /// [groups][panels][panel_words][panel_width].
-  std::shared_ptr<float> data;
+  std::shared_ptr<const float> data;
   /// [groups][panels].
   std::vector<std::vector<Outlier>> outliers;
   /// For each column of the layer, with its outliers.
   std::vector<std::int32_t> sums;
   bool has_zeros;
+
+ private:
+  /// Also finds the sums and the outliers.
+  void pack_all(const IntegerWeights& weights, int64_t width, const Threads& threads, float* packed);
 };
 
 /// Completes the sums of a product whose left operand is unsigned bytes.

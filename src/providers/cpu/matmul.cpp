@@ -21,10 +21,8 @@ class MatMulKernel final : public Kernel {
         is_gemm_(setup.node().is("Gemm")),
         suffix_(epilogue_suffix(setup.node())) {
     if (!setup.is_constant(1)) return;
-    const std::shared_ptr<const void> b = setup.take_bytes(1);
-    const Shape& shape = setup.node().inputs[1]->weight->shape;
+    const Shape& shape = setup.take_shape(1);
     StridedMatrix matrix = right_operand(shape);
-    matrix.data = static_cast<const float*>(b.get());
     const int64_t count = batch_of(shape).element_count();
     if (precision == Precision::BFloat16) {
       operands_ = simd.tiles != nullptr && matrix.depth >= 2 * kTileSide ? Operands::TilePairs
@@ -32,10 +30,14 @@ class MatMulKernel final : public Kernel {
                                                                          : Operands::RightPairs;
     }
     if (setup.dtype(1) == DataType::Float16) operands_ = Operands::RightHalves;
-    packed_ = setup.allocate_weights<float>(checked_mul(count, stored_size(matrix.depth, matrix.columns)));
-    if (shape.element_count() == 0) return;
-    operands_ == Operands::RightHalves ? pack_halves(matrix, setup.threads())
-                                       : pack_all(matrix, count, packed_.get(), setup.threads());
+    packed_ =
+        setup.pack<float>(checked_mul(count, stored_size(matrix.depth, matrix.columns)), [&](float* packed) {
+          if (shape.element_count() == 0) return;
+          const std::shared_ptr<const void> b = setup.bytes(1);
+          matrix.data = static_cast<const float*>(b.get());
+          operands_ == Operands::RightHalves ? pack_halves(matrix, packed, setup.threads())
+                                             : pack_all(matrix, count, packed, setup.threads());
+        });
   }
 
   std::string name() const override {
@@ -172,12 +174,12 @@ class MatMulKernel final : public Kernel {
   }
 
   /// The elements of `matrix` are float16.
-  void pack_halves(const StridedMatrix& matrix, const Threads& threads) const {
+  void pack_halves(const StridedMatrix& matrix, float* packed, const Threads& threads) const {
     const int64_t width = simd_.panel_width;
     const auto* halves = reinterpret_cast<const std::byte*>(matrix.data);
     threads.for_ranges(
         ceil_div(matrix.columns, width), matrix.depth * width, [&](int64_t begin, int64_t end) {
-          auto* row = reinterpret_cast<std::uint16_t*>(packed_.get()) + begin * matrix.depth * width;
+          auto* row = reinterpret_cast<std::uint16_t*>(packed) + begin * matrix.depth * width;
           for (int64_t first = begin * width; first < end * width; first += width) {
             const int64_t columns = std::min(width, matrix.columns - first);
             for (int64_t k = 0; k < matrix.depth; ++k, row += width) {
@@ -260,7 +262,7 @@ class MatMulKernel final : public Kernel {
   GemmParams params_;
   bool is_gemm_;
   std::string suffix_;
-  std::shared_ptr<float> packed_;
+  std::shared_ptr<const float> packed_;
   Operands operands_ = Operands::Floats;
 };
 

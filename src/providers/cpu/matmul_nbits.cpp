@@ -112,7 +112,7 @@ class MatMulNBitsKernel final : public Kernel {
     std::size_t input = 0;
     /// Of scales and zero points.
     Format format = Format::Float;
-    std::shared_ptr<std::byte> packed;
+    std::shared_ptr<const std::byte> packed;
   };
   enum PartIndex : std::uint8_t { kWords, kScales, kZeroPoints, kPartCount };
 
@@ -165,12 +165,14 @@ class MatMulNBitsKernel final : public Kernel {
   }
 
   void pack_constant(KernelSetup& setup, Part& part) const {
-    const Tensor source = setup.take_constant(part.input);
+    const int64_t count = setup.take_shape(part.input).element_count();
     // With one row, a product's time is that of reading these bytes.
-    if (part.format == Format::Float && fit_in_halves(source.data<float>(), source.element_count()))
+    if (part.format == Format::Float &&
+        setup.find_out([&] { return fit_in_halves(setup.load(part.input).data<float>(), count); }))
       part.format = Format::Half;
-    part.packed = setup.allocate_weights<std::byte>(packed_bytes(part));
-    pack_part(part, source.bytes(), part.packed.get(), setup.threads());
+    part.packed = setup.pack<std::byte>(packed_bytes(part), [&](std::byte* packed) {
+      pack_part(part, setup.load(part.input).bytes(), packed, setup.threads());
+    });
   }
 
   NBitsMatrix right_operand(const KernelContext& context, const Plan& plan) const {

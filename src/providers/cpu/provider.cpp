@@ -7,6 +7,7 @@
 #include "providers/cpu/fusions.hpp"
 #include "providers/cpu/integer_layer.hpp"
 #include "providers/cpu/kernels.hpp"
+#include "providers/cpu/simd/quantized.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -73,6 +74,15 @@ std::shared_ptr<const Provider> make_provider(const CpuOptions& options) {
     fail(ErrorCode::InvalidArgument, "cpu.precision is {}. Give 'f32' or 'bf16'.", quote(options.precision));
   return std::make_shared<CpuProvider>(select_microkernels(options.max_isa),
                                        precision == "bf16" ? Precision::BFloat16 : Precision::Float32);
+}
+
+std::string packing_key(const CpuOptions& options) {
+  const Microkernels& simd = select_microkernels(options.max_isa);
+  const std::optional<WordProducts>& quads = simd.quantized->quads;
+  const std::string precision = normalized_name(options.precision);
+  return fmt::format("{}{} in {}{}", simd.isa,
+                     quads && !quads->max_pair_sum ? " with 8-bit dot products" : "", precision,
+                     precision == "bf16" && simd.prefers_pairs ? " pairs" : "");
 }
 
 }  // namespace ferrule::detail::cpu

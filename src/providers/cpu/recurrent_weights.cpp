@@ -88,10 +88,12 @@ GateWeights<T>::GateWeights(KernelSetup& setup, const Microkernels& simd, std::s
   if (!kPacks<T> || !setup.is_constant(input)) return;
   const Shape shape = setup.node().input(input)->weight->shape;
   if (shape.element_count() == 0) return;
-  const Tensor weights = setup.take_constant(input);
-  packed_ = setup.allocate_weights<T>(checked_mul(shape[0], packed_direction_size(shape)));
-  for (int64_t direction = 0; direction < shape[0]; ++direction)
-    pack_direction(weights, direction, packed_.get(), Threads());
+  setup.take_shape(input);
+  packed_ = setup.pack<T>(checked_mul(shape[0], packed_direction_size(shape)), [&](T* packed) {
+    const Tensor weights = setup.load(input);
+    for (int64_t direction = 0; direction < shape[0]; ++direction)
+      pack_direction(weights, direction, packed, Threads());
+  });
 }
 
 template <typename T>

@@ -73,7 +73,7 @@ class GateWeights {
   const Microkernels& simd_;
   std::size_t input_;
   bool split_;
-  std::shared_ptr<T> packed_;
+  std::shared_ptr<const T> packed_;
 };
 
 }  // namespace ferrule::detail::cpu

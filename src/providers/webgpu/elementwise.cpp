@@ -122,8 +122,9 @@ std::optional<std::string> check_types(const Node& node) {
     return not_implemented(node, fmt::format("for more than {} inputs", kMaxBindings - 1));
   const DataType type = node.inputs[node.is("Where") ? 1 : 0]->type.dtype;
   for (const Edge* input : node.inputs) {
-    if (input != nullptr && input->type.dtype == DataType::Int64)
-      return fmt::format("WGSL has no int64, so the provider only moves, casts and indexes with it");
+    // The exponent of a float is read as a float.
+    if (input != nullptr && input->type.dtype == DataType::Int64 && !is_floating_point(type))
+      return "WGSL has no int64, so the provider only moves, casts and indexes with it";
   }
   if (has_operations_for(node, type)) return std::nullopt;
   return not_implemented(node, fmt::format("for {}", type));

@@ -25,7 +25,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 
 std::uint32_t to_word(std::int64_t value) {
   if (!std::in_range<std::int32_t>(value))
-    fail(ErrorCode::Unsupported, "a size of {} does not fit the 32-bit integers of WGSL", value);
+    fail(ErrorCode::ProviderFailure, "a size of {} does not fit the 32-bit integers of WGSL", value);
   return static_cast<std::uint32_t>(value);
 }
 
@@ -121,7 +121,8 @@ void Shader::output(const std::string& name, const Place& place, std::string_vie
 void Shader::bind(const std::string& name, Place place, std::string_view element, bool is_read_only) {
   const std::uint64_t limit = plan_.queue().gpu().adapter().tensor_bytes;
   if (place.size > limit)
-    fail(ErrorCode::Unsupported, "a tensor of {} bytes is past the adapter's limit of {}", place.size, limit);
+    fail(ErrorCode::ProviderFailure, "a tensor of {} bytes is past the adapter's limit of {}", place.size,
+         limit);
   places_.push_back(place.size > 0 ? place.plus(-place.offset) : Place::of(plan_.queue().fault()));
   is_read_only_.push_back(is_read_only);
   text_ += fmt::format("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", places_.size(),
@@ -156,7 +157,8 @@ void Shader::walk(const std::string& name, const Axes& axes, std::span<const std
 void Shader::require_iterations(std::int64_t count) const {
   const std::int64_t limit = plan_.queue().gpu().adapter().loop_iterations;
   if (count >= limit)
-    fail(ErrorCode::Unsupported, "a loop of {} iterations is past the adapter's limit of {}", count, limit);
+    fail(ErrorCode::ProviderFailure, "a loop of {} iterations is past the adapter's limit of {}", count,
+         limit);
 }
 
 void Shader::launch_groups(std::int64_t count, std::int64_t threads, std::string_view body,

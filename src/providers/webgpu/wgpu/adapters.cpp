@@ -84,8 +84,8 @@ Adapter choose_adapter(const WebGpuOptions& options) {
     std::vector<std::string> names;
     names.reserve(candidates.size());
     for (const Candidate& candidate : candidates)
-      names.push_back(fmt::format("{}: {}", names.size(), candidate.adapter.info.name));
-    fail(ErrorCode::InvalidArgument, "webgpu.device_id is {}, but the adapters are {}", options.device_id,
+      names.push_back(fmt::format("{} is {}", names.size(), candidate.adapter.info.name));
+    fail(ErrorCode::InvalidArgument, "webgpu.device_id is {}, which is no adapter: {}", options.device_id,
          fmt::join(names, "; "));
   }
   Adapter& adapter = candidates[static_cast<std::size_t>(options.device_id)].adapter;
@@ -96,8 +96,8 @@ Adapter choose_adapter(const WebGpuOptions& options) {
 void require_allowed(const AdapterInfo& adapter, const WebGpuOptions& options) {
   if (!adapter.is_software || options.allow_software) return;
   fail(ErrorCode::NotFound,
-       "adapter {} is no GPU, but {}. To use it all the same, set webgpu.allow_software, or pass "
-       "--webgpu-allow-software.",
+       "adapter {} is no GPU, but {}. To use it all the same, set webgpu.allow_software, pass "
+       "--webgpu-allow-software, or give WebGpuExecutionProvider the option allow_software.",
        options.device_id, adapter.name);
 }
 
