@@ -144,7 +144,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--logs", type=Path, default=Path("logs"), help="the folder for each part's output")
     parser.add_argument("--no-tests", action="store_true", help="leave out the tests and compute-sanitizer")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
-    parser.add_argument("--profile", action="store_true", help="log the time of each of Ferrule's kernels")
+    parser.add_argument("--profile", action="store_true", help="log the time of each of the CUDA kernels")
     parser.add_argument(
         "--rehearse", action="store_true", help="without a GPU: on the double, the CPU and lavapipe"
     )

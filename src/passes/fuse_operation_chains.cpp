@@ -26,7 +26,7 @@ std::optional<Chain> chain_of(const Node& node, const Match& m) {
   return Chain{node.inputs, *operations};
 }
 
-std::optional<Chain> joined(const Match& m, ChainLimits limits) {
+std::optional<Chain> joined(const Match& m, GpuLimits limits) {
   if (!is_float(m) || m["inner"]->type.dtype != m.result().dtype || !m["inner"]->has_one_use())
     return std::nullopt;
   std::optional<Chain> chain = chain_of(m.node("inner"), m);
@@ -46,7 +46,7 @@ std::optional<Chain> joined(const Match& m, ChainLimits limits) {
 
 }  // namespace
 
-std::shared_ptr<const Pass> fuse_operation_chains(ChainLimits limits) {
+std::shared_ptr<const Pass> fuse_operation_chains(GpuLimits limits) {
   auto rules = std::make_shared<RewritePass>("fuse_chains");
   const Pattern inner = any_op().named("inner");
   rules->add(

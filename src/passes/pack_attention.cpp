@@ -2,6 +2,7 @@
 // it apart with copies; others have three projections of one input, which become one.
 #include <algorithm>
 
+#include "ir/least_bytes.hpp"
 #include "ops/attention.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/matmul.hpp"
@@ -137,9 +138,15 @@ std::shared_ptr<const Pass> pack_attention() {
   return rules;
 }
 
-std::shared_ptr<const Pass> merge_attention_projections() {
+std::shared_ptr<const Pass> merge_attention_projections(GpuLimits limits) {
   auto rules = std::make_shared<RewritePass>("merge_attention_projections");
-  rules->add(fused_op("FusedAttention"), has_sibling_projections, merge_projections);
+  const auto can_merge = [=](const Match& m) {
+    if (!has_sibling_projections(m)) return false;
+    const Node& layer = *find_heads(m, 1).value().views[0].source->producer;
+    return 3 * std::max(least_bytes(layer.outputs[0]->type), least_bytes(layer.inputs[1]->type)) <=
+           static_cast<double>(limits.tensor_bytes);
+  };
+  rules->add(fused_op("FusedAttention"), can_merge, merge_projections);
   return rules;
 }
 

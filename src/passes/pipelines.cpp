@@ -26,10 +26,10 @@ const PassList& fusion_passes() {
   return kPasses;
 }
 
-PassList gpu_passes(ChainLimits limits) {
+PassList gpu_passes(GpuLimits limits) {
   PassList passes = fusion_passes();
   passes.insert(passes.end(),
-                {merge_attention_projections(), fuse_operation_chains(limits), remove_dead_nodes()});
+                {merge_attention_projections(limits), fuse_operation_chains(limits), remove_dead_nodes()});
   return passes;
 }
 

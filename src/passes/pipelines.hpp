@@ -12,14 +12,16 @@ const PassList& simplification_passes();
 const PassList& fusion_passes();
 
 /// The most that one kernel of a GPU provider takes.
-struct ChainLimits {
+struct GpuLimits {
+  /// Of a chain.
   std::size_t operands = 0;
   std::size_t operations = 0;
+  std::uint64_t tensor_bytes = UINT64_MAX;
 };
 
 /// The fusions, and then those that only save launches. At batch 1, a launch on a GPU costs as much as most
 /// kernels' work.
-PassList gpu_passes(ChainLimits limits);
+PassList gpu_passes(GpuLimits limits);
 
 std::shared_ptr<const Pass> remove_dead_nodes();
 /// Infers every node on its way, since each folded value may tell more about the shapes after it.
@@ -50,9 +52,9 @@ std::shared_ptr<const Pass> fuse_epilogues();
 std::shared_ptr<const Pass> pack_attention();
 /// The same for three projections of one input, which become one. It copies their weights, and saves only
 /// launches.
-std::shared_ptr<const Pass> merge_attention_projections();
+std::shared_ptr<const Pass> merge_attention_projections(GpuLimits limits);
 /// Joins elementwise nodes, each the only reader of the one before, into ElementwiseChain nodes.
-std::shared_ptr<const Pass> fuse_operation_chains(ChainLimits limits);
+std::shared_ptr<const Pass> fuse_operation_chains(GpuLimits limits);
 /// Moves a reshape of a Linear's rows in front of it, so that it no longer hides a residual behind it.
 std::shared_ptr<const Pass> lift_views_over_linear();
 

@@ -122,7 +122,19 @@ std::optional<std::string> Router::objection(ProviderId id, const Node& node) co
                      by_size->gpu_threshold_bytes);
 }
 
+void Router::remember_declines(const Graph& graph) {
+  const ProviderId cpu = providers_.host().value();
+  graph.for_each_node([&](const Node& node) {
+    for (const ProviderId id : order_) {
+      if (as_region_provider(providers_.get(id)) != nullptr) continue;
+      std::optional<std::string> reason = decline_reason(id, node, graph);
+      if (reason && !decline_reason(cpu, node, graph)) declined_[{&node, id}] = std::move(*reason);
+    }
+  });
+}
+
 Support Router::support(ProviderId id, const Node& node, const Graph& graph) {
+  if (const auto known = declined_.find({&node, id}); known != declined_.end()) return {known->second};
   const Provider& provider = providers_.get(id);
   const RegionProvider* regional = as_region_provider(provider);
   if (is_engine(node) && !node.custom) {

@@ -42,6 +42,9 @@ class Router {
   void prefer(const Node& node, ProviderId id, std::string reason) {
     preferred_[&node] = {id, std::move(reason)};
   }
+  /// For `ByCost`: what a provider of single nodes declines at the sizes that the graph has now stays
+  /// declined, if the CPU takes it.
+  void remember_declines(const Graph& graph);
   /// The started provider that `Manual` lists for the node.
   std::optional<ProviderId> listed_for(const Node& node) const;
 
@@ -67,6 +70,7 @@ class Router {
   std::vector<ProviderId> order_;
   std::map<std::pair<const Graph*, ProviderId>, Survey> surveys_;
   std::unordered_map<const Node*, std::pair<ProviderId, std::string>> preferred_;
+  std::map<std::pair<const Node*, ProviderId>, std::string> declined_;
 };
 
 /// The first input that is a tensor of unknown element type, or null.

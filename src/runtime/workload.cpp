@@ -4,26 +4,19 @@
 #include <cmath>
 #include <set>
 
+#include "ir/least_bytes.hpp"
 #include "ir/operator.hpp"
 #include "ops/infer.hpp"
 
 namespace ferrule::detail {
 namespace {
 
-double size_in_bytes(const TypeInfo& type) {
-  double bytes = type.dtype == DataType::Undefined ? 0 : static_cast<double>(bit_width(type.dtype)) / 8;
-  for (const Dim dim : type.dims.value_or(Dims()))
-    bytes *= dim.is_constant() ? static_cast<double>(dim.value()) : 1;
-  // Keeps every sum of times finite, for sizes that no run could have.
-  return std::min(bytes, 0x1p64);
-}
-
 bool reads_a_part(const Node& node) { return node.op_type.starts_with("Gather") || node.is("Slice"); }
 
 }  // namespace
 
 Workload::Workload(Graph& graph, const std::map<std::string, std::int64_t>& sizes,
-                   const WeightResolver& weights) {
+                   const WeightResolver& weights, FunctionRef<void()> while_sized) {
   std::vector<TypeInfo> declared;
   std::set<std::string> open;
   for (Edge* input : graph.inputs()) {
@@ -38,6 +31,8 @@ Workload::Workload(Graph& graph, const std::map<std::string, std::int64_t>& size
   }
   open_dimensions_.assign(open.begin(), open.end());
   record(graph, weights);
+  if (const Error* found = first_fault(graph)) fault_ = *found;
+  if (!fault_) while_sized();
   for (std::size_t i = 0; i < declared.size(); ++i) graph.inputs()[i]->type = std::move(declared[i]);
   infer_shapes(graph, weights);
 }
@@ -48,7 +43,8 @@ void Workload::record(Graph& graph, const WeightResolver& weights) {
     flops_[node] = std::isnan(flops) ? 0 : flops;
     for (const Subgraph& subgraph : node->subgraphs) record(*subgraph.graph, weights);
   }
-  for (const Edge* edge : graph.edges()) bytes_[edge] = size_in_bytes(edge->type);
+  // The cap keeps every sum of times finite, for sizes that no run could have.
+  for (const Edge* edge : graph.edges()) bytes_[edge] = std::min(0x1p64, least_bytes(edge->type));
 }
 
 double Workload::bytes_of(const Node& node) const {

@@ -13,8 +13,12 @@ namespace ferrule::detail {
 class Workload {
  public:
   /// `sizes` are by the names of the inputs' open dimensions. Any other open size counts as 1. The graph is
-  /// inferred with them, and then again as it was.
-  Workload(Graph& graph, const std::map<std::string, std::int64_t>& sizes, const WeightResolver& weights);
+  /// inferred with them, `while_sized` is called, and it is inferred again as it was.
+  Workload(Graph& graph, const std::map<std::string, std::int64_t>& sizes, const WeightResolver& weights,
+           FunctionRef<void()> while_sized);
+
+  /// Set if a node cannot run at those sizes, and the times then mean nothing.
+  const std::optional<Error>& fault() const { return fault_; }
 
   /// A launch, and the longer of the node's arithmetic and its reading and writing. A view is free.
   double seconds(const Node& node, const Rates& rates) const;
@@ -30,6 +34,7 @@ class Workload {
   std::unordered_map<const Node*, double> flops_;
   std::unordered_map<const Edge*, double> bytes_;
   std::vector<std::string> open_dimensions_;
+  std::optional<Error> fault_;
 };
 
 }  // namespace ferrule::detail

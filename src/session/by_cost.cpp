@@ -1,8 +1,10 @@
 #include "session/by_cost.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.hpp"
+#include "ops/infer.hpp"
 #include "runtime/cost_placement.hpp"
 #include "session/rates.hpp"
 #include "session/selection.hpp"
@@ -23,6 +25,10 @@ void check_rates(std::string_view provider, const Rates& rates) {
   check("launch_seconds", rates.launch_seconds, false);
   check("transfer_bytes_per_second", rates.transfer_bytes_per_second, true);
   check("transfer_seconds", rates.transfer_seconds, false);
+  if (normalized_name(provider) == "cpu" &&
+      (rates.transfer_seconds > 0 || !std::isinf(rates.transfer_bytes_per_second)))
+    fail(ErrorCode::InvalidArgument,
+         "ByCost gives the CPU rates for transfers. Give those to the other provider.");
 }
 
 std::map<std::string, Rates> given_rates(const ByCost& policy) {
@@ -66,6 +72,11 @@ std::map<std::string, Rates> find_rates(const ByCost& policy, const std::map<std
   return rates;
 }
 
+CostEstimate by_priority(const std::string& reason, std::map<std::string, Rates> rates) {
+  warn(fmt::format("ByCost places nodes as ByPriority does, since {}", reason));
+  return {.reason = reason, .rates = std::move(rates)};
+}
+
 }  // namespace
 
 CostEstimate apply_by_cost(const ByCost& policy, Model& model, const Options& options, Router& router) {
@@ -79,14 +90,21 @@ CostEstimate apply_by_cost(const ByCost& policy, Model& model, const Options& op
   std::vector<std::string> gaps;
   std::map<std::string, Rates> rates = find_rates(policy, given, providers, options, gaps);
   const std::string reason = fmt::format("{}", fmt::join(gaps, ", and "));
-  if (!rates.contains("cpu") || rates.size() < 2) {
-    warn(fmt::format("ByCost places nodes as ByPriority does, since {}", reason));
-    return {.reason = reason, .rates = std::move(rates)};
-  }
+  if (!rates.contains("cpu") || rates.size() < 2) return by_priority(reason, std::move(rates));
   if (!gaps.empty()) warn(fmt::format("ByCost does not consider every provider, since {}", reason));
   std::map<std::string, std::int64_t> sizes;
   for (const auto& [name, size] : policy.typical_sizes) sizes.emplace(printable(name), size);
-  const Workload workload(*model.graph, sizes, *model.weights);
+  const Workload workload(*model.graph, sizes, *model.weights,
+                          [&] { router.remember_declines(*model.graph); });
+  // A fault that is the model's own is reported as that.
+  if (workload.fault() && first_fault(*model.graph) == nullptr) {
+    if (workload.open_dimensions().empty())
+      fail(ErrorCode::InvalidArgument, "the model cannot run at ByCost's typical_sizes: {}",
+           workload.fault()->what());
+    return by_priority(fmt::format("the model cannot run with {} as 1, and typical_sizes gives no other size",
+                                   fmt::join(workload.open_dimensions(), ", ")),
+                       std::move(rates));
+  }
   return route_by_cost(*model.graph, workload, std::move(rates), router);
 }
 

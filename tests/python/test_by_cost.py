@@ -118,6 +118,19 @@ def test_typical_sizes_decide_and_fix_nothing(lavapipe):
     assert_same(large.run({"x": random(3, 256)})["y"], small.run({"x": random(3, 256)})["y"])
 
 
+def test_a_node_that_the_device_cannot_take_at_the_typical_sizes_stays_on_the_cpu(lavapipe):
+    session = load(LAYER, lavapipe, typical_sizes={"rows": 10**7})
+    assert providers_of(session) == ["cpu", "cpu"]
+    assert "past the adapter's limit" in session.placement[0].declined["webgpu"]
+
+
+def test_sizes_at_which_the_model_cannot_run_give_no_estimate(lavapipe):
+    data = model("g (float[n,4,h] x) => (float[n,4,?] y) { y = Conv(x, w) }", {"w": random(4, 4, 3)})
+    assert "cannot run with h as 1" in load(data, lavapipe, typical_sizes={"n": 8}).cost_estimate.reason
+    with pytest.raises(ferrule.Error, match="cannot run at ByCost's typical_sizes"):
+        load(data, lavapipe, typical_sizes={"n": 8, "h": 1})
+
+
 def test_the_order_of_the_providers_does_not_matter(lavapipe):
     session = load(LAYER, lavapipe, providers=ferrule.Auto(["cpu", "webgpu"]), typical_sizes={"rows": 512})
     assert providers_of(session) == ["webgpu", "webgpu"]
@@ -182,6 +195,7 @@ def test_without_rates_it_is_by_priority_and_says_so(lavapipe, capfd):
         ({"rates": {"cpu": HOST, "CPU": HOST}}, "twice"),
         ({"rates": {"cpu": replace(HOST, flops_per_second=0)}}, "a flops_per_second of 0"),
         ({"rates": {"cpu": replace(HOST, launch_seconds=math.nan)}}, "a launch_seconds of nan"),
+        ({"rates": {"cpu": DEVICE}}, "gives the CPU rates for transfers"),
         ({"typical_sizes": {"row": 4}}, "typical_sizes names 'row', which is no dimension of an input"),
         ({"typical_sizes": {"rows": 0}}, "must be positive"),
     ],

@@ -65,6 +65,15 @@ def each_region_is_one_submission():
         assert counted(lambda: session.run({"x": random(8)}), "QueueSubmit") == [2]
 
 
+def inputs_on_both_sides_take_one_submission():
+    session = ferrule.Session(
+        model("g (float[8] a, float[8] b, float[8] c) => (float[8] y) { y = Sum(a, b, c) }"), providers=WEBGPU
+    )
+    held = session.run(dict.fromkeys("abc", random(8)), output_device="webgpu")["y"]
+    given = {"a": held, "b": random(8), "c": held}
+    assert counted(lambda: assert_same(session.run(given)["y"], 7 * random(8)), "QueueSubmit") == [1]
+
+
 def a_session_gives_its_buffers_back():
     def use():
         session = ferrule.Session(RESNET, providers=WEBGPU)
@@ -118,6 +127,7 @@ CASES = [
     "a_gpu_comes_before_software",
     "a_warm_run_makes_nothing_and_submits_once",
     "each_region_is_one_submission",
+    "inputs_on_both_sides_take_one_submission",
     "a_session_gives_its_buffers_back",
     "a_lost_device_is_a_fallback QueueSubmit",
     "a_lost_device_is_a_fallback GetSemaphoreCounterValue",

@@ -22,6 +22,7 @@ OWN_NODES = [
     ("Gather", [(9, 8)], [np.int32([-1, 0, 3])], {}),
     ("Softmax", [(2, 40, 33)], [], {"axis": 1}),
     ("Softmax", [(2, 9, 33)], [], {"axis": 1}),
+    ("Softmax", [(1, 350_000, 16)], [], {"axis": 1}),
     ("ReduceMean", [(3, 200)], [], {"axes": [1]}),
     ("MatMul", [(3, 200), (200, 70)], [], {}),
     ("MatMul", [(1, 131), (131, 36)], [], {}),
@@ -78,8 +79,6 @@ def test_a_function_is_right_near_zero_and_at_the_edges(webgpu, op_type):
     ((actual, expected),) = on_both(
         webgpu, model(f"g (float[n] x) => (float[n] y) {{ y = {op_type}(x) }}", opset=20), {"x": x}
     )
-    if op_type == "Gelu":
-        actual, expected = actual[x != -np.inf], expected[x != -np.inf]
     np.testing.assert_allclose(
         actual, expected, rtol=2e-5, atol=1e-6 if op_type in ("Gelu", "HardSigmoid") else 1e-30
     )
@@ -102,6 +101,25 @@ def test_a_row_is_right_at_the_edges(webgpu, op_type):
     x = np.float32(list(itertools.product([np.nan, np.inf, -np.inf, 2, -20], repeat=3)))
     ((actual, expected),) = on_both(webgpu, data, {"x": x})
     np.testing.assert_allclose(actual, expected, rtol=2e-5)
+
+
+@pytest.mark.parametrize("exponent", ["float", "int64"])
+def test_whole_powers_are_exact(webgpu, exponent):
+    data = model(f"g (float[n,1] x, {exponent}[m] e) => (float[n,m] y) {{ y = Pow(x, e) }}")
+    x, e = (
+        np.arange(-10, 11, dtype="f")[:, None],
+        np.arange(8, dtype="f" if exponent == "float" else np.int64),
+    )
+    (y,) = ferrule.Session(data, providers=WEBGPU, webgpu=webgpu).run({"x": x, "e": e}).values()
+    np.testing.assert_array_equal(y, x.astype(int) ** np.arange(8))
+
+
+def test_projections_are_not_merged_past_the_adapters_limit(lavapipe):
+    for batch, merges in ((4096, False), (4, True)):
+        n = Network(np.float32)
+        data = n.finish(n.self_attention(n.input("x", (batch, 4, 768)), 12, 64))
+        steps = ferrule.Session(data, providers=WEBGPU, webgpu=lavapipe).steps
+        assert ("PackedAttention" in [step.op_type for step in steps]) == merges
 
 
 def test_casts_follow_the_cpu_at_their_edges(webgpu):

@@ -63,8 +63,9 @@ def test_a_limit_that_only_a_run_shows_is_a_fallback(lavapipe, op_type, count, m
     data, x = model(f"g (float[n] x) => (float[m] y) {{ y = {op_type}(x) }}"), np.zeros(count, np.float32)
     x[-1] = 3
     required = ferrule.Session(data, providers=WEBGPU, webgpu=lavapipe)
-    with pytest.raises(ferrule.Error, match=message):
+    with pytest.raises(ferrule.Error, match=message) as caught:
         required.run({"x": x})
+    assert caught.value.code == "provider_failure"
     assert required.run({"x": x[-(2**24) + 1000 :]})["y"][-1] == 3
     session = ferrule.Session(data, providers=BOTH, webgpu=lavapipe)
     assert session.run({"x": x})["y"][-1] == 3
@@ -109,6 +110,18 @@ def test_host_steps_see_every_download(webgpu, parallel):
     for seed in range(3):
         x = random(999, seed=seed)
         assert_same(session.run({"x": x, "none": random(seed)})["y"], np.sin(np.exp(x)) + np.cos(-x))
+
+
+def test_a_deadline_that_passes_in_a_submission_is_an_error(lavapipe):
+    session = ferrule.Session(
+        model("g (float[768,768] x) => (float[?,?] y) { y = MatMul(x, x) }"),
+        providers=WEBGPU,
+        webgpu=lavapipe,
+    )
+    given = {"x": random(768, 768)}
+    session.run(given)
+    with pytest.raises(ferrule.Error, match="deadline"):
+        session.run(given, timeout=0.002)
 
 
 def test_a_loop_runs_its_body_there(webgpu):

@@ -56,17 +56,26 @@ fn erf(x: vec4f) -> vec4f {
 }
 fn gelu(x: vec4f) -> vec4f {
   let half = 0.5 * tail(x * 0.70710678);
-  return x * select(1 - half, half, x < vec4f());
+  return larger(x, vec4f(-20)) * select(1 - half, half, x < vec4f());
 }
-// The built-in one is not defined for a base of zero or less.
+// The built-in one is not defined for a base of zero or less, and is not exact for whole exponents.
 fn power(x: vec4f, y: vec4f) -> vec4f {
-  let size = select(exponential(y * logarithm(abs(x))), vec4f(1), abs(x) == vec4f(1));
   let is_whole = floor(y) == y;
+  var product = vec4f(1);
+  var square = abs(x);
+  var bits = vec4u(min(abs(y), vec4f(128)));
+  for (var bit = 0; bit < 7; bit++) {
+    product = select(product, product * square, (bits & vec4u(1)) != vec4u());
+    square *= square;
+    bits >>= vec4u(1);
+  }
+  var size = select(exponential(y * logarithm(abs(x))), vec4f(1), abs(x) == vec4f(1));
+  size = select(size, select(product, 1 / product, y < vec4f()), is_whole & (abs(y) < vec4f(128)));
+  size = select(size, sqrt(abs(x)), y == vec4f(0.5));
   let is_odd = is_whole & (floor(y / 2) != y / 2);
   let is_negative = bitcast<vec4i>(x) < vec4i();
   var result = select(size, -size, is_negative & is_odd);
   result = select(result, vec4f(p.nan), (x < vec4f()) & (x > vec4f(-p.infinity)) & !is_whole);
-  result = select(result, x * x, y == vec4f(2));
   return select(result, vec4f(1), (y == vec4f()) & !is_nan(y));
 }
 )";

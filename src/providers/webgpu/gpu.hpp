@@ -90,7 +90,7 @@ class Gpu {
 
   /// Takes effect before the commands of the next `run`.
   virtual void write(const std::byte* from, const Location& to, std::size_t size) = 0;
-  /// Makes one submission of the commands, and waits for it.
+  /// Makes one submission of the commands, and waits for it. With none, it frees what it keeps for the next.
   virtual void run(std::span<const Command> commands) = 0;
 };
 

@@ -56,7 +56,7 @@ void write_range(Plan& plan) {
     for (std::int64_t i = 0; T& value : table.values<T>())
       value = static_cast<T>(start + static_cast<Wide>(i++) * delta);
   };
-  if (plan.dtype() == DataType::Float32) count_up(float{}, float{});
+  if (plan.dtype() == DataType::Float32) count_up(float{}, double{});
   if (plan.dtype() == DataType::Int32) count_up(std::int32_t{}, std::uint64_t{});
   if (plan.dtype() == DataType::Int64) count_up(std::int64_t{}, std::uint64_t{});
   plan.copy_dense(plan.dtype(), table.shape(), {plan.upload(table), {1}}, plan.output());

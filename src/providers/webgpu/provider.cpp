@@ -1,3 +1,4 @@
+#include "ir/least_bytes.hpp"
 #include "passes/pipelines.hpp"
 #include "providers/webgpu/kernels.hpp"
 #include "runtime/provider_module.hpp"
@@ -5,8 +6,8 @@
 namespace ferrule::detail::webgpu {
 namespace {
 
-// The result takes one binding. Beyond this many operations, a shader takes long to compile and gains little.
-constexpr ChainLimits kChainLimits = {kMaxBindings - 1, 32};
+// Beyond this, the shader of a chain takes long to compile and gains little.
+constexpr std::size_t kMaxOperations = 32;
 // A few kernels add an axis of their own.
 constexpr std::size_t kMaxAxes = kMaxRank - 1;
 
@@ -33,10 +34,7 @@ std::optional<std::string> check_value(const Node& node, const TypeInfo& type, c
   if (!type.dims) return std::nullopt;
   if (type.dims->size() > kMaxAxes)
     return not_implemented(node, fmt::format("for more than {} dimensions", kMaxAxes));
-  // An open size is at least 1, unless the tensor is empty.
-  auto bytes = static_cast<double>(dtype == Undefined ? 0 : width_of(dtype));
-  for (const Dim dim : *type.dims) bytes *= dim.is_constant() ? static_cast<double>(dim.value()) : 1;
-  if (bytes <= static_cast<double>(adapter.tensor_bytes)) return std::nullopt;
+  if (least_bytes(type) <= static_cast<double>(adapter.tensor_bytes)) return std::nullopt;
   return fmt::format("{} is past the adapter's limit of {} bytes for a tensor", type, adapter.tensor_bytes);
 }
 
@@ -58,8 +56,8 @@ class WebGpuProvider final : public Provider {
   }
 
   void optimize(Graph& graph, const PassContext& context) const override {
-    static const PassList kPasses = gpu_passes(kChainLimits);
-    run_passes(graph, kPasses, context);
+    // The result of a chain takes one binding.
+    run_passes(graph, gpu_passes({kMaxBindings - 1, kMaxOperations, adapter().tensor_bytes}), context);
   }
 
   std::unique_ptr<Kernel> create_kernel(KernelSetup& setup) const override {

@@ -1,10 +1,22 @@
 #include "providers/webgpu/queue.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/gpu/plan.hpp"
 
 namespace ferrule::detail::webgpu {
+namespace {
+
+bool may_touch(const Command& command, const Location& start, std::size_t size) {
+  const auto* copy = std::get_if<Copy>(&command);
+  return copy == nullptr || std::ranges::any_of(std::array{copy->from, copy->to}, [&](const Location& own) {
+           return own.buffer == start.buffer && own.offset < start.offset + size &&
+                  start.offset < own.offset + copy->size;
+         });
+}
+
+}  // namespace
 
 Queue::Queue(const WebGpuOptions& options)
     : gpu_(open_gpu(options)), id_{DeviceType::WebGpu, static_cast<std::uint32_t>(options.device_id)} {}
@@ -24,8 +36,11 @@ void Queue::copy(CopyKind kind, const std::byte* from, std::byte* to, std::size_
     commands_.emplace_back(Download{gpu_.locate(from, size), to, size});
   } else if (kind == CopyKind::Upload) {
     // A write overtakes what is queued, which may still need that memory.
-    if (!commands_.empty()) submit();
-    gpu_.write(from, gpu_.locate(to, size), size);
+    const Location target = gpu_.locate(to, size);
+    if (std::ranges::any_of(commands_,
+                            [&](const Command& queued) { return may_touch(queued, target, size); }))
+      submit();
+    gpu_.write(from, target, size);
   } else if (Copy within{gpu_.locate(from, size), gpu_.locate(to, size), size};
              within.from.buffer != within.to.buffer) {
     commands_.emplace_back(std::move(within));

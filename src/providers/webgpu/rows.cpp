@@ -109,7 +109,7 @@ class Rows {
   // side, the same lane of several. There are few sizes of team, since each is a pipeline.
   void choose_teams(bool are_side_by_side) {
     constexpr std::int64_t kLeastThreads = 64;
-    const bool interleaves = are_side_by_side && rows_ >= 16;
+    const bool interleaves = are_side_by_side && rows_ >= (length_ <= 4096 ? 16 : 1024);
     lanes_ = length_ <= 16 ? 1 : length_ <= 128 || interleaves ? 16 : length_ <= 4096 ? 64 : 256;
     teams_ = std::max<std::int64_t>(kLeastThreads / lanes_, interleaves ? 16 : 1);
     spacing_ = interleaves ? teams_ : 1;

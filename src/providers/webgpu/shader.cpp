@@ -109,7 +109,9 @@ std::string Shader::triple(const std::string& name, const std::array<std::int64_
   return "p." + name;
 }
 
-// One dispatch may not bind a buffer both ways, and an input may share the arena with the output.
+// One dispatch may not bind a buffer both ways, and an input may share the arena with the output. A step
+// that works in place binds one range twice, which the specification forbids and wgpu allows. No invocation
+// uses an element that another writes.
 void Shader::input(const std::string& name, const Place& place, std::string_view element) {
   bind(name, place, element, place.kind == Place::Kind::Fixed && place.size > 0);
 }

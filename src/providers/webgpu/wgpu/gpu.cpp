@@ -101,6 +101,7 @@ class WgpuGpu final : public Gpu {
         if (const auto* download = std::get_if<Download>(&command))
           download_bytes += padded(download->size, kWordBytes);
       }
+      if (commands.empty()) readable_ = {};
       if (download_bytes > readable_.size) {
         readable_ = {};
         readable_ = {
