@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
+find_program(FERRULE_ANY_COMPILER NAMES c++ g++ clang++)
+if(NOT (CMAKE_CXX_COMPILER OR CMAKE_TOOLCHAIN_FILE OR DEFINED ENV{CXX} OR FERRULE_ANY_COMPILER))
+  message(FATAL_ERROR "Ferrule needs a C++20 compiler. On Debian: sudo apt-get install g++")
+endif()
 project(ferrule VERSION 0.1.0 LANGUAGES CXX)
 
 option(FERRULE_BUILD_PYTHON "Build the Python package" OFF)

@@ -1,6 +1,6 @@
 # Each target sets up what it needs: Debian packages, a virtual environment and a build.
-.PHONY: setup build image-codecs bridge webgpu vulkan run test lint bench bench-adapters gpu-bundle \
-        check-all check-random check-clients check-sanitizers check-threads check-arm clean
+.PHONY: packages setup build image-codecs bridge webgpu vulkan run test lint bench bench-adapters bench-startup gpu-bundle \
+        wheel fuzz configure-sanitized check-install check-all check-random check-clients check-sanitizers check-threads check-arm clean
 # The targets share one build folder, and each build is parallel inside.
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
@@ -11,6 +11,8 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 RANDOM_GRAPHS ?= 3000
+FUZZ_TARGETS ?= reader run npy
+FUZZ_SECONDS ?= 1200
 
 PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv ca-certificates libhwy-dev libprotozero-dev \
             libfmt-dev libcli11-dev nlohmann-json3-dev libre2-dev libutf8proc-dev libkissfft-dev \
@@ -26,8 +28,10 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-setup:
+packages:
 	@scripts/install-packages $(PACKAGES)
+
+setup: packages
 	@scripts/install-python dev
 
 $(BUILD)/build.ninja: | setup
@@ -81,11 +85,20 @@ bench-adapters: bridge
 	cmake --build $(BUILD) -j $(JOBS) --target c_api_call
 	$(PYTHON) -m bench.adapters $(BUILD)/bench/c_api_call
 
+# Without the modules that link large libraries.
+wheel: setup
+	@scripts/install-ort-headers
+	CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(patsubst %,-DFERRULE_BUILD_%=OFF,CUDA WEBGPU OPENVINO IMAGE_CODECS) $(CMAKE_FLAGS)" \
+	  $(PYTHON) -m pip wheel --no-deps --wheel-dir dist --config-settings build-dir=build/wheel .
+
+bench-startup: build
+	$(PYTHON) -m bench.startup
+
 gpu-bundle: setup vulkan
 	@scripts/install-wgpu
 	$(PYTHON) -m bench.gpu.bundle -- $(CMAKE_FLAGS)
 
-check-all: test lint check-random check-clients check-sanitizers check-threads check-arm
+check-all: test lint check-random check-clients check-install check-sanitizers check-threads check-arm
 
 check-random: build
 	$(NO_GPU) $(PYTHON) -m pytest -q tests/python/test_random_graphs.py --random-graphs $(RANDOM_GRAPHS)
@@ -93,27 +106,58 @@ check-random: build
 check-clients: build
 	$(NO_GPU) $(PYTHON) -m pytest -q -m heavy tests/python/test_ort_clients.py
 
-# Without NDEBUG, so that every pass is checked too. Python holds memory until it exits, and is not built
-# with the sanitizers, so their libraries are loaded first and leaks are left to the C++ tests.
+CLANG_PACKAGES := clang-22 lld-22 llvm-22 libclang-rt-22-dev
+WITH_CLANG := -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_BUILD_TYPE=Sanitized \
+              $(foreach kind,EXE SHARED MODULE,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=lld)
+ASAN_RUNTIME = $(shell clang++-22 -print-file-name=libclang_rt.asan-$(shell uname -m).so)
+
+# One build serves the sanitizers and the fuzzers. It has no NDEBUG, so that every pass is checked too.
 SANITIZED := build/sanitized
-SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
-# Debian's TBB, which OpenCV would load first, cannot be told to load its plugins in a way that the sanitizers allow.
-TBB = $(wildcard $(CURDIR)/.venv/lib/*/site-packages/openvino/libs/libtbb.so.12)
-check-sanitizers: setup
-	@scripts/install-packages $(CODEC_PACKAGES) $(VULKAN_PACKAGES)
+SANITIZE := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -shared-libsan \
+            -fsanitize-coverage=inline-8bit-counters,pc-table -D_GLIBCXX_ASSERTIONS
+SANITIZED_RUN = $(NO_GPU) LD_LIBRARY_PATH=$(dir $(ASAN_RUNTIME)) ASAN_SYMBOLIZER_PATH=$$(command -v llvm-symbolizer-22)
+configure-sanitized: setup
+	@scripts/install-packages $(CLANG_PACKAGES) $(CODEC_PACKAGES) $(VULKAN_PACKAGES)
 	@scripts/install-ort-headers
 	@scripts/install-wgpu
-	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZE)"
-	cmake --build $(SANITIZED) -j $(JOBS)
-	$(NO_GPU) ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
-	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so) $(TBB)" \
-	  TBB_ENABLE_SANITIZERS=1 ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
-	  $(NO_GPU) $(PYTHON) -m pytest -q -m 'not hardware and not heavy' --capture=sys
+	$(SANITIZED_RUN) $(CONFIGURE) -B $(SANITIZED) $(WITH_CLANG) -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 
+# Python holds memory until it exits, and is not built with the sanitizers, so their library is loaded first
+# and leaks are left to the C++ tests. Debian's TBB, which OpenCV would load first, cannot be told to load its
+# plugins in a way that the sanitizers allow.
+TBB = $(wildcard $(CURDIR)/.venv/lib/*/site-packages/openvino/libs/libtbb.so.12)
+check-sanitizers: configure-sanitized
+	cmake --build $(SANITIZED) -j $(JOBS)
+	$(SANITIZED_RUN) ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir $(SANITIZED) --output-on-failure
+	$(SANITIZED_RUN) LD_PRELOAD="$(ASAN_RUNTIME) $(TBB)" TBB_ENABLE_SANITIZERS=1 \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/$(SANITIZED)/python \
+	  $(PYTHON) -m pytest -q -m 'not hardware and not heavy and not unsanitized' --capture=sys
+
+# A finding ends the target, and is saved in $(FUZZED). The corpus there grows from run to run.
+FUZZED := build/fuzzed
+$(FUZZED)/models.dict: | build
+	$(NO_GPU) PYTHONPATH=tests/fuzz $(PYTHON) -m pytest -q -p seeds --seeds $(CURDIR)/$(FUZZED) \
+	  $(wildcard $(addprefix tests/python/test_,ops_*.py cpu_*.py $(addsuffix .py,cli control_flow layers \
+	    matmul_nbits optimizer reader tensor_encodings types unusual_models)))
+
+fuzz: configure-sanitized $(FUZZED)/models.dict
+	cmake --build $(SANITIZED) -j $(JOBS) --target $(FUZZ_TARGETS:%=fuzz_%)
+	for name in $(FUZZ_TARGETS); do \
+	  seeds=$$([ $$name = npy ] && echo $(FUZZED)/arrays || echo $(FUZZED)/models -dict=$(FUZZED)/models.dict); \
+	  mkdir -p $(FUZZED)/$$name && $(SANITIZED_RUN) $(SANITIZED)/tests/fuzz/fuzz_$$name $(FUZZED)/$$name $$seeds \
+	    -max_total_time=$(FUZZ_SECONDS) -timeout=60 -rss_limit_mb=4096 -artifact_prefix=$(FUZZED)/ -verbosity=0 \
+	    -print_final_stats=1 || exit; \
+	done
+
+# Unoptimized and with one instruction set, which builds several times sooner.
 check-threads: setup
-	cmake -S tests/threads -B build/threads -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
-	cmake --build build/threads -j $(JOBS)
-	ctest --test-dir build/threads --output-on-failure
+	@scripts/install-packages $(CLANG_PACKAGES)
+	$(CONFIGURE) -B build/threads $(WITH_CLANG) -DCMAKE_CXX_FLAGS="-gline-tables-only -fsanitize=thread -DHWY_COMPILE_ONLY_STATIC"
+	cmake --build build/threads -j $(JOBS) --target thread_tests
+	build/threads/tests/thread_tests --gtest_brief=1 --gtest_repeat=3
+
+check-install: wheel
+	$(PYTHON) -m pytest -q -m heavy tests/python/test_install.py
 
 check-arm: setup
 	@scripts/install-packages g++-aarch64-linux-gnu qemu-user

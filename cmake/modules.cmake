@@ -24,13 +24,17 @@ add_library(ferrule_internals INTERFACE)
 target_include_directories(ferrule_internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ferrule_internals INTERFACE ferrule fmt::fmt)
 
+function(ferrule_limit_exports module)
+  target_link_options(${module} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module_exports.map)
+endfunction()
+
 # Makes the target ferrule_NAME. LIBRARY_FOLDERS are where a wheel finds the provider's libraries, relative to
 # site-packages.
 function(ferrule_add_provider name)
   cmake_parse_arguments(PARSE_ARGV 1 module "" "" "SOURCES;LIBRARY_FOLDERS")
   add_library(ferrule_${name} MODULE ${module_SOURCES})
   target_link_libraries(ferrule_${name} PRIVATE ferrule_internals ferrule_build_name)
-  target_link_options(ferrule_${name} PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+  ferrule_limit_exports(ferrule_${name})
   list(TRANSFORM module_LIBRARY_FOLDERS PREPEND $ORIGIN/../../)
   set_target_properties(ferrule_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON

@@ -1,11 +1,18 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_Development.Module_FOUND)
+  message(FATAL_ERROR "The package needs Python 3.10 or later with its headers. On Debian: sudo apt-get install python3-dev")
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
-                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+                OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT (nanobind_ROOT AND Python_NumPy_FOUND))
+  message(FATAL_ERROR "The package needs nanobind and NumPy: ${Python_EXECUTABLE} -m pip install nanobind numpy")
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(ferrule_python NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(ferrule_python PRIVATE ferrule fmt::fmt Python::NumPy)
+ferrule_limit_exports(ferrule_python)
 target_compile_options(nanobind-static PRIVATE -w)
 
 # The build tree holds an importable package, whose Python files are links to the sources.
@@ -22,7 +29,15 @@ endforeach()
 if(SKBUILD)
   set_target_properties(ferrule_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
-  install(TARGETS ferrule LIBRARY DESTINATION ferrule/lib COMPONENT python)
+  # The package holds the small libraries that Ferrule links, with their licences where Debian keeps them.
+  set_target_properties(ferrule PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS ferrule RUNTIME_DEPENDENCY_SET linked LIBRARY DESTINATION ferrule/lib COMPONENT python)
+  install(RUNTIME_DEPENDENCY_SET linked LIBRARY DESTINATION ferrule/lib COMPONENT python
+          PRE_INCLUDE_REGEXES "^lib(fmt|hwy|re2|utf8proc|absl)" PRE_EXCLUDE_REGEXES .)
+  foreach(name cli11 fmt hwy kissfft protozero re2 utf8proc)
+    install(FILES /usr/share/doc/lib${name}-dev/copyright DESTINATION ferrule/lib/licenses RENAME ${name}
+            COMPONENT python OPTIONAL)
+  endforeach()
   if(TARGET ferrule_image_codecs)
     install(TARGETS ferrule_image_codecs LIBRARY DESTINATION ferrule/lib COMPONENT python)
   endif()

@@ -4,6 +4,8 @@ session = ferrule.Session("model.onnx")
 outputs = session.run({"image": pixels})
 """
 
+# The extension uses these two. A first import in some thread could leave its lock held in a forked child.
+from ferrule import _async, _pickling  # noqa: F401
 from ferrule._custom import CustomOperator
 from ferrule._error import Error
 from ferrule._generate import generate

@@ -19,7 +19,8 @@ namespace {
   if (error == ENOENT || error == ENOTDIR) {
     fail(ErrorCode::NotFound, "{} does not exist. Check the path.", quote(path.string()));
   }
-  fail(ErrorCode::Io, "{} cannot be read: {}", quote(path.string()), std::generic_category().message(error));
+  fail(error == ENOMEM ? ErrorCode::OutOfMemory : ErrorCode::Io, "{} cannot be read: {}",
+       quote(path.string()), std::generic_category().message(error));
 }
 
 class Descriptor {

@@ -16,6 +16,10 @@ MemoryLedger::Scope::~Scope() { current_ledger = outer_; }
 
 MemoryLedger* MemoryLedger::current() { return current_ledger; }
 
+void MemoryLedger::require_room(std::size_t size) {
+  if (current_ledger != nullptr && size > current_ledger->limit_) const Charge refused(size);
+}
+
 MemoryLedger::Charge::Charge(std::size_t size) {
   if (current_ledger == nullptr) return;
   const std::size_t total = current_ledger->total_ += size;

@@ -36,6 +36,9 @@ class MemoryLedger : public std::enable_shared_from_this<MemoryLedger> {
     std::shared_ptr<const void> entry_;
   };
 
+  /// Refuses a tensor that could never be charged, before any work is spent on it.
+  static void require_room(std::size_t size);
+
   /// The total that a refused charge would have made, or 0 if none was refused.
   std::size_t refused_total() const { return refused_total_; }
 

@@ -6,3 +6,4 @@ set_target_properties(ferrule_image_codecs PROPERTIES LIBRARY_OUTPUT_DIRECTORY $
                       CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH_USE_LINK_PATH ON)
 # libferrule.so looks for the module beside itself, so whatever builds one builds both.
 add_dependencies(ferrule ferrule_image_codecs)
+ferrule_limit_exports(ferrule_image_codecs)

@@ -148,6 +148,7 @@ NodeProto Parser::read_node(Bytes message, std::size_t depth) {
   enum { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7, kOverload = 8 };
   nodes_.add();
   NodeProto node;
+  Tally own_attributes("attributes on one node", 10'000);
   for (FieldReader field(message, "NodeProto"); field.next();) {
     if (field.number() == kInput || field.number() == kOutput) names_.add();
     switch (field.number()) {
@@ -158,6 +159,7 @@ NodeProto Parser::read_node(Bytes message, std::size_t depth) {
       case kDomain: node.domain = canonical_domain(field.text()); break;
       case kOverload: node.overload = field.text(); break;
       case kAttribute: {
+        own_attributes.add();
         // A Constant's tensor seldom has a name, and people know it by the node's output.
         const std::string_view owner = node.outputs.empty() ? node.name : node.outputs.front();
         node.attributes.push_back(read_attribute(field.bytes(), owner, depth));

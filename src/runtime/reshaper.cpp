@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory_ledger.hpp"
 #include "base/tensor_access.hpp"
 #include "ir/operator.hpp"
 
@@ -59,6 +60,10 @@ bool Reshaper::reshape_step(std::size_t index) {
     return output == nullptr || output->tensor().element_count() == 0;
   };
   if (std::ranges::all_of(context.output_values(), is_empty)) return false;
+  // A plan may have tables as long as an axis of its output.
+  for (const Value* output : context.output_values()) {
+    if (output != nullptr) MemoryLedger::require_room(output->tensor().byte_size());
+  }
   context.clear_scratch();
   step.kernel->prepare(context);
   workspace_.fit_scratch(index);

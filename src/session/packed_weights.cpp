@@ -132,8 +132,7 @@ PackedWeightsStatus PackedWeights::finish() const {
   if (pool_.has_replayed_all()) return {.in_use = true};
   const std::string reason = why_not_.empty() ? "their file does not fit the model's kernels" : why_not_;
   if (is_offered_)
-    warn(fmt::format("the weights are packed again, since {}. Compile the model again to load it sooner.",
-                     reason));
+    warn(fmt::format("the weights are packed again, and a new compile would load sooner: {}", reason));
   return {.reason = reason};
 }
 

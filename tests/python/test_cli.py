@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import ml_dtypes
@@ -11,7 +12,7 @@ import onnx
 import pytest
 
 import ferrule
-from command_line import call, report
+from command_line import EXECUTABLE, call, report
 from graphs import assert_same, model, random
 
 X, W = random(2, 3), random(3, 5)
@@ -181,8 +182,7 @@ def test_small_floats_round_as_ml_dtypes_does(name):
         ("float[2,3]", "x.jpg", b"\xff\xd8", "not a .npy, .pb or .json"),
         ("float[2,3]", "x.json", b"", "empty"),
         ("float[2,3]", "x.json", b"[1, 2,\n]", "line 2"),
-        ("float[2]", "x.json", b"[1, NaN]", "in quotes"),
-        ("float[2]", "x.json", b"[-Infinity, 1]", "in quotes"),
+        ("float[2]", "x.json", b"[1,000]", "it is not valid JSON"),
         ("float[2,3]", "x.json", b'{"x": [1]}', 'drop the wrapper {"x": ...}'),
         ("float[2]", "x.json", b"[1, 2, ]", "Remove the comma"),
         ("float[2]", "x.json", b"[1, Na]", "it is not valid JSON"),
@@ -204,6 +204,46 @@ def test_a_bad_input_file_is_explained(declared, name, content, advice):
     use_identity(declared)
     Path(name).write_bytes(content)
     assert advice in call(f"run m.onnx -i x={name}", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("declared", "clean", "saved"),
+    [
+        ("float[n]", "[1, 2]", "\ufeff[1,\r\n\t2]\r\n"),
+        ("float[n]", "[1, 2]", "[1,\r2]\r"),
+        ("float", "5", "\ufeff+5"),
+        ("float[n]", "[1, 0.5, 5, 7, -0.25, 1000, 0.01]", "[+1, .5, 5., 007, -.25, 1E+3, 1.e-02]"),
+        ("float[n]", '["NaN", "Infinity", "-Infinity", "Infinity"]', "[nan, Infinity, -inf, +INF]"),
+        ("int64[n]", "[3, 1000, 0, 9007199254740993]", "[3.0, 1e3, -0.0, 9007199254740993.0]"),
+        ("string[n]", '["\\u002b1 .5 \\u0022 nan"]', '["+1 .5 \\" nan"]'),
+    ],
+)
+def test_json_as_people_save_it_reads_like_clean_json(declared, clean, saved):
+    use_identity(declared)
+    values = []
+    for text in (clean, saved):
+        Path("x.json").write_bytes(text.encode())
+        values.append(report("run m.onnx -i x=x.json")["outputs"][0]["value"])
+    assert values == [json.loads(clean)] * 2
+
+
+def test_long_work_shows_progress_on_a_terminal_only():
+    Path("m.onnx").write_bytes(model("g (float[512,512] x) => (y) { y = MatMul(x, x) }"))
+    words = "bench m.onnx --seconds 1"
+    assert "\r" not in call(words).stderr
+    screen, terminal = os.openpty()
+    subprocess.run(
+        [EXECUTABLE, *words.split()],
+        stdout=subprocess.DEVNULL,
+        stderr=terminal,
+        env={**os.environ, "TERM": "xterm"},
+        check=True,
+    )
+    shown = os.read(screen, 1 << 16).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "Timing" in shown
+    assert shown.endswith("\r\x1b[K")
 
 
 def test_run_shows_a_glimpse_of_each_output():

@@ -17,13 +17,17 @@ if(NOT (CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY))
 endif()
 
 # nvcc is called directly: enabling the language would cost every configure several seconds, and bypass the cache.
+set(host_compiler ${CMAKE_CXX_COMPILER})
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  set(host_compiler g++) # nvcc refuses a Clang that is newer than itself.
+endif()
 file(GLOB kernel_sources CONFIGURE_DEPENDS nvidia/*.cu)
 foreach(source IN LISTS kernel_sources)
   cmake_path(GET source STEM name)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu.o)
   add_custom_command(
     OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d COMMENT "Compiling ${name}.cu"
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -O2
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${host_compiler} -std=c++20 -O2
             -lineinfo -gencode arch=compute_80,code=sm_80 -gencode "arch=compute_90,code=[sm_90,compute_90]"
             -Xcompiler -fPIC,-fvisibility=hidden $<$<BOOL:${FERRULE_WERROR}>:--Werror=all-warnings>
             -I ${PROJECT_SOURCE_DIR}/src -MD -MF ${object}.d -c ${source} -o ${object}

@@ -1,3 +1,7 @@
+option(FERRULE_BUILD_OPENVINO "Build the OpenVINO provider, if OpenVINO is installed" ON)
+if(NOT FERRULE_BUILD_OPENVINO)
+  return()
+endif()
 # The wheel has OpenVINO's headers and its CMake package. It is only located, since importing it can start telemetry.
 if(Python_EXECUTABLE)
   execute_process(COMMAND ${Python_EXECUTABLE} -c
