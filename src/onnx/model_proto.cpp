@@ -115,7 +115,7 @@ class Parser {
   TensorReader& tensors_;
   Tally nodes_{"nodes and functions", 1'000'000};
   Tally values_{"initializers, inputs and outputs", 1'000'000};
-  Tally attributes_{"attributes", 2'000'000};
+  Tally attributes_{"attributes", 1'000'000};
   Tally names_{"inputs and outputs of nodes", 8'000'000};
 };
 

@@ -29,8 +29,10 @@ fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.
 
 }  // namespace
 
-PendingFile::PendingFile(fs::path destination, Staging staging)
-    : destination_(std::move(destination)), replaces_(staging == Staging::Replacing) {
+// It delegates, so that the destructor runs if the rest fails.
+PendingFile::PendingFile(fs::path destination, Staging staging) : PendingFile() {
+  destination_ = std::move(destination);
+  replaces_ = staging == Staging::Replacing;
   std::error_code error;
   if (!replaces_ && fs::exists(fs::symlink_status(destination_, error))) throw_exists(destination_);
   if (!destination_.has_filename())
@@ -58,14 +60,10 @@ void PendingFile::open_unnamed() {
 void PendingFile::open_in_folder() {
   std::string name = folder_of(destination_) / ".ferrule-compile-XXXXXX";
   if (::mkdtemp(name.data()) == nullptr) throw_errno();
-  folder_ = name;
-  path_ = folder_ / destination_.filename();
+  folder_ = std::move(name);
+  path_ = fs::path(folder_) / destination_.filename();
   descriptor_ = ::open(path_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, kMode);
-  if (descriptor_ >= 0) return;
-  const int cause = errno;
-  ::rmdir(folder_.c_str());
-  errno = cause;
-  throw_errno();
+  if (descriptor_ < 0) throw_errno();
 }
 
 void PendingFile::write(std::uint64_t offset, std::span<const std::byte> bytes) const {

@@ -34,6 +34,7 @@ class PendingFile {
   void publish() const;
 
  private:
+  PendingFile() = default;
   void open_unnamed();
   void open_in_folder();
   bool take_name() const;
@@ -42,8 +43,8 @@ class PendingFile {
   std::filesystem::path destination_;
   std::filesystem::path path_;
   /// Empty if it is unnamed.
-  std::filesystem::path folder_;
-  bool replaces_;
+  std::string folder_;
+  bool replaces_ = false;
   int descriptor_ = -1;
 };
 

@@ -4,8 +4,8 @@
 #include <link.h>
 
 #include <algorithm>
-#include <cstring>
-#include <nlohmann/json.hpp>
+#include <charconv>
+#include <ranges>
 
 #include "ferrule/version.hpp"
 #include "providers/cpu/provider.hpp"
@@ -17,8 +17,6 @@ extern "C" __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
 
 namespace ferrule::detail {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr std::string_view kMagic = "ferrule packed weights ";
 // A file of any other version is packed again.
@@ -54,39 +52,52 @@ std::string describe_options(const Options& options) {
   return printable(text);
 }
 
-Json header_for(const std::string& digest, const Options& options) {
-  return {{"model", digest},
-          {"build", fmt::format("{} ({})", version(), build_id())},
-          {"processor", cpu::packing_key(options.cpu)},
-          {"options", describe_options(options)}};
+/// The lines after the first, as keys and values.
+using Header = std::array<std::pair<std::string_view, std::string>, 4>;
+
+Header header_for(const std::string& digest, const Options& options) {
+  Header header;
+  header[0] = {"model", digest};
+  header[1] = {"build", fmt::format("{} ({})", version(), build_id())};
+  header[2] = {"processor", cpu::packing_key(options.cpu)};
+  header[3] = {"options", describe_options(options)};
+  return header;
 }
 
-void require_same(const Json& stored, const Json& wanted) {
-  if (stored.at("model") != wanted["model"]) fail(ErrorCode::InvalidModel, "it belongs to another model");
-  for (const char* key : {"build", "processor", "options"}) {
-    if (stored.at(key) == wanted[key]) continue;
-    fail(ErrorCode::Unsupported, "it is for the {} {}, and not {}", key,
-         quote(stored[key].get<std::string>()), quote(wanted[key].get<std::string>()));
-  }
+/// Takes the next line off `text`, and gives what follows its key and the colon.
+std::string_view take_line(std::string_view& text, std::string_view key) {
+  const std::size_t end = text.find('\n');
+  if (end == std::string_view::npos || !text.starts_with(fmt::format("{}: ", key)))
+    fail(ErrorCode::InvalidModel, "it is damaged");
+  const std::string_view value = text.substr(0, end).substr(key.size() + 2);
+  text.remove_prefix(end + 1);
+  return value;
 }
 
-std::vector<WeightPool::Block> blocks_of(const std::shared_ptr<const MappedFile>& file, const Json& wanted) {
+std::vector<WeightPool::Block> blocks_of(const std::shared_ptr<const MappedFile>& file,
+                                         const Header& header) {
   const std::span<const std::byte> bytes = file->bytes();
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (!text.starts_with(kFirstLine))
     fail(ErrorCode::Unsupported, "{}",
          text.starts_with(kMagic) ? "its format is of another release" : "it is another kind of file");
-  const std::size_t end = std::min(text.find('\n', kFirstLine.size()), text.size());
-  const Json header = Json::parse(text.substr(kFirstLine.size(), end - kFirstLine.size()));
-  require_same(header, wanted);
+  text.remove_prefix(kFirstLine.size());
+  for (const auto& [key, wanted] : header) {
+    const std::string_view stored = take_line(text, key);
+    if (stored == wanted) continue;
+    if (key == "model") fail(ErrorCode::InvalidModel, "it belongs to another model");
+    fail(ErrorCode::Unsupported, "it is for the {} {}, and not {}", key, quote(stored), quote(wanted));
+  }
+  std::string_view sizes = take_line(text, "blocks");
   std::vector<WeightPool::Block> blocks;
-  std::size_t offset = end + 1;
-  for (const std::size_t size : header.at("blocks").get<std::vector<std::size_t>>()) {
+  for (std::size_t offset = bytes.size() - text.size(), size = 0; !sizes.empty(); offset += size) {
+    const auto [end, error] = std::from_chars(sizes.begin(), sizes.end(), size);
+    if (error != std::errc()) fail(ErrorCode::InvalidModel, "it is damaged");
+    sizes = {end == sizes.end() ? end : end + 1, sizes.end()};
     offset = aligned(offset);
-    if (offset > bytes.size() || size > bytes.size() - offset)
+    if (offset + kAlignment > bytes.size() || size > bytes.size() - offset - kAlignment)
       fail(ErrorCode::InvalidModel, "it is cut short");
     blocks.push_back({{file, bytes.data() + offset}, size});
-    offset += size;
   }
   return blocks;
 }
@@ -113,8 +124,6 @@ PackedWeights::PackedWeights(const Model& model, const Options& options)
                            error.code() == ErrorCode::NotFound
                                ? "it is neither beside the model nor in external_data_folders"
                                : error.what());
-  } catch (const Json::exception&) {
-    why_not_ = fmt::format("{} cannot be used: it is damaged", quote(location));
   }
 }
 
@@ -138,10 +147,10 @@ PackedWeightsStatus PackedWeights::finish() const {
 
 void write_packed_weights(const PendingFile& file, const std::string& digest, const Options& options,
                           const std::vector<WeightPool::Block>& blocks) {
-  Json header = header_for(digest, options);
-  header["blocks"] = Json::array();
-  for (const WeightPool::Block& block : blocks) header["blocks"].push_back(block.size);
-  const std::string text = fmt::format("{}{}\n", kFirstLine, header.dump());
+  std::string text(kFirstLine);
+  for (const auto& [key, value] : header_for(digest, options)) text += fmt::format("{}: {}\n", key, value);
+  text +=
+      fmt::format("blocks: {}\n", fmt::join(blocks | std::views::transform(&WeightPool::Block::size), " "));
   file.write(0, std::as_bytes(std::span(text)));
   std::size_t offset = text.size();
   for (const auto& [data, size] : blocks) {

@@ -99,6 +99,8 @@ std::shared_ptr<const Provider> start_provider(const ProviderChoice& choice, con
     return start_user_provider(entry, settings_of(choice.name, options));
   } catch (const Error&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     fail(ErrorCode::ProviderFailure, "{}", printable(error.what()));
   }

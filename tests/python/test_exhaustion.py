@@ -32,7 +32,7 @@ PAST_A_LIMIT = {
     "names": (lambda: EMPTY + field(GRAPH, field(NODE, field(INPUT, b"") * 10**7)), "8000000 inputs"),
     "attributes": (
         lambda: EMPTY + field(GRAPH, field(NODE, field(ATTRIBUTE, b"") * 10) * 10**6),
-        "2000000 attributes",
+        "1000000 attributes",
     ),
     "one node": (lambda: EMPTY + field(GRAPH, field(NODE, field(ATTRIBUTE, b"") * 10**7)), "on one node"),
     "rank": (lambda: expanded([1] * 17), "16"),

@@ -1,6 +1,6 @@
 """Weights that `compile` packs: mapped where they fit, and packed again with a warning anywhere else."""
 
-import json
+import re
 import shutil
 from pathlib import Path
 
@@ -130,23 +130,20 @@ def test_onnx_runtime_opens_the_model_without_the_packed_file(path):
 
 def test_the_format_is_as_documented(path):
     data = Path(f"{path}.packed").read_bytes()
-    first, second, _ = data.split(b"\n", 2)
-    header = json.loads(second)
+    first, *lines, rest = data.split(b"\n", 6)
+    header = dict(line.decode().split(": ") for line in lines)
     assert first == b"ferrule packed weights 1"
-    assert sorted(header) == ["blocks", "build", "model", "options", "processor"]
+    assert list(header) == ["model", "build", "processor", "options", "blocks"]
     assert ferrule.Session(path).info.metadata["ferrule.packed_weights"] == f"{header['model']} m.onnx.packed"
-    end = len(first) + len(second) + 2
-    for size in header["blocks"]:
-        end += -end % 64 + size
+    end = len(data) - len(rest)
+    for size in header["blocks"].split():
+        end += -end % 64 + int(size)
     assert len(data) == end + 64
 
 
-def with_header(**changes):
-    def change(data):
-        first, second, rest = data.split(b"\n", 2)
-        return b"\n".join([first, json.dumps({**json.loads(second), **changes}).encode(), rest, bytes(4096)])
-
-    return change
+def with_line(line):
+    key = line.partition(":")[0]
+    return lambda data: re.sub(f"{key}: .*".encode(), line.encode(), data, count=1) + bytes(4096)
 
 
 def assert_packed_again(capfd, source, reason, expected, **options):
@@ -160,12 +157,12 @@ def assert_packed_again(capfd, source, reason, expected, **options):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (with_header(build="0.0.1 (00)"), "build '0.0.1 (00)'"),
-        (with_header(processor="abacus"), "processor 'abacus'"),
-        (with_header(model="0"), "another model"),
-        (with_header(blocks=[64]), "does not fit"),
-        (with_header(blocks=[2**64 - 1]), "cut short"),
-        (with_header(blocks="many"), "damaged"),
+        (with_line("build: 0.0.1 (00)"), "build '0.0.1 (00)'"),
+        (with_line("processor: abacus"), "processor 'abacus'"),
+        (with_line("model: 0"), "another model"),
+        (with_line("blocks: 64"), "does not fit"),
+        (with_line("blocks: 18446744073709551615"), "cut short"),
+        (with_line("blocks: many"), "damaged"),
         (lambda data: data.replace(b"weights 1", b"weights 2", 1), "another release"),
         (lambda data: data[: len(data) // 2], "cut short"),
         (lambda data: data[:40], "damaged"),

@@ -81,7 +81,8 @@ TEST(OutOfMemory, InACompile) {
                          EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), has_succeeded ? 3 : 1);
                          fs::remove(destination);
                          fs::remove(fs::path(destination).concat(".packed"));
-                       });
+                       },
+                       3);
   fs::remove_all(folder);
 }
 

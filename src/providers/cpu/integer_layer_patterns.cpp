@@ -35,7 +35,7 @@ bool is_layer(const Match& m) {
 }
 
 /// For a node whose first input is an image of this rank.
-Edge* build_channels_last(Match& m, NodeSpec spec, std::size_t rank) {
+Edge* build_on_image(Match& m, NodeSpec spec, std::size_t rank) {
   const Ints perm = channels_last_permutation(rank);
   spec.inputs[0] = m.transpose(spec.inputs[0], perm);
   spec.inputs[0]->layout = Layout::ChannelsLast;
@@ -53,8 +53,7 @@ Edge* build_layer(Match& m, std::vector<Edge*> inputs) {
   if (!product.is("Conv"))
     return m.build(
         {"IntegerLinear", inputs, {{"transB", int64_t{column_axis(product) == 0 ? 1 : 0}}}, domain});
-  return build_channels_last(m, {"IntegerConv", inputs, product.attributes, domain},
-                             m["w"]->weight->shape.rank());
+  return build_on_image(m, {"IntegerConv", inputs, product.attributes, domain}, m["w"]->weight->shape.rank());
 }
 
 // The standard's integer operators expand to a product of bytes that are widened, less their zero points.
@@ -178,7 +177,7 @@ bool pools_bytes(const Match& m) {
 
 void add_byte_pools(RewritePass& rules) {
   const auto build = [](Match& m) {
-    return build_channels_last(
+    return build_on_image(
         m, {"ChannelsLastMaxPool", {m["x"]}, m.node("pool").attributes, std::string(kFerruleDomain)},
         m["x"]->type.dims->size());
   };
