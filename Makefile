@@ -157,7 +157,7 @@ check-threads: setup
 	build/threads/tests/thread_tests --gtest_brief=1 --gtest_repeat=3
 
 check-install: wheel
-	$(PYTHON) -m pytest -q -m heavy tests/python/test_install.py
+	CMAKE_ARGS="$(CMAKE_FLAGS)" $(PYTHON) -m pytest -q -m heavy tests/python/test_install.py
 
 check-arm: setup
 	@scripts/install-packages g++-aarch64-linux-gnu qemu-user

@@ -85,9 +85,11 @@ def test_the_wheel_is_small_typed_and_complete(tmp_path):
 
 @pytest.mark.heavy
 def test_pip_installs_from_git(tmp_path):
+    # With these, its paths look to ccache like those of the checkout.
     cached = {
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CCACHE_BASEDIR": str(tmp_path),
+        "SKBUILD_BUILD_DIR": "build/pip",
         "TMPDIR": str(tmp_path),
     }
     assert_runs_the_readmes_example(tmp_path, f"git+{ROOT.as_uri()}", **cached)

@@ -82,7 +82,7 @@ TEST(OutOfMemory, InACompile) {
                          fs::remove(destination);
                          fs::remove(fs::path(destination).concat(".packed"));
                        },
-                       3);
+                       11);
   fs::remove_all(folder);
 }
 
