@@ -13,6 +13,7 @@ from bench import export_environment, models
 from bench.gpu import skeleton
 
 ROOT = Path(__file__).parents[2]
+# A bundle is copied to machines that take only small uploads. A larger one has swept up a vendor's library.
 LIMIT = 50 << 20
 # Any Linux has these, or they come with CUDA.
 PRESENT = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu.*|ferrule)\.so")

@@ -42,6 +42,9 @@ struct CompileOptions {
   WebGpuOptions webgpu{};
   /// For the target "cpu": also writes the weights as its kernels read them, into a file that sessions map.
   bool pack_weights = false;
+
+  /// With those of a session's options that `compile` has too.
+  static CompileOptions from(const Options& options);
 };
 
 struct CompileReport {

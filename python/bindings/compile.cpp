@@ -37,20 +37,9 @@ nb::object compile_model(const std::filesystem::path& source, const std::filesys
   }
   const SessionOptions options = to_compile_options(keywords);
   const BorrowedValues given = inputs_for(source, inputs, options);
-  const CompileOptions wanted{.inputs = given.values,
-                              .intra_threads = options.intra_threads,
-                              .parallel_execution = options.parallel_execution,
-                              .inter_threads = options.inter_threads,
-                              .dimension_overrides = options.dimension_overrides,
-                              .external_data_folders = options.external_data_folders,
-                              .custom_operators = options.custom_operators,
-                              .cpu = options.cpu,
-                              .cuda = options.cuda,
-                              .tensorrt = options.tensorrt,
-                              .provider_options = options.provider_options,
-                              .registry = options.registry,
-                              .webgpu = options.webgpu,
-                              .pack_weights = pack_weights};
+  CompileOptions wanted = CompileOptions::from(options);
+  wanted.inputs = given.values;
+  wanted.pack_weights = pack_weights;
   return to_report(result_without_gil([&] { return compile(source, destination, *choice, wanted); }));
 }
 

@@ -53,4 +53,11 @@ std::string detail::normalized_name(std::string_view name) {
   return result;
 }
 
+std::string detail::provider_stem(std::string_view name) {
+  constexpr std::string_view kSuffix = "executionprovider";
+  std::string stem = normalized_name(name);
+  if (stem.ends_with(kSuffix)) stem.resize(stem.size() - kSuffix.size());
+  return stem;
+}
+
 }  // namespace ferrule

@@ -26,7 +26,7 @@ struct RunRequest {
 };
 
 struct BenchRequest {
-  InputRequest inputs{.random = true};
+  InputRequest inputs{.others = InputRequest::Others::MakeUp};
   /// The number of timed runs; 0 for as many as fit in `seconds`.
   std::size_t runs = 0;
   double seconds = 2;
@@ -34,7 +34,7 @@ struct BenchRequest {
 
 /// The target is the provider that the request's options require.
 struct CompileRequest {
-  InputRequest inputs{.random = true};
+  InputRequest inputs{.others = InputRequest::Others::LeaveOut};
   std::filesystem::path destination;
   bool pack_weights = false;
 };

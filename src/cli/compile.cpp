@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
-#include "ferrule/compile.hpp"
 #include "ferrule/ferrule.hpp"
 #include "terminal.hpp"
 
@@ -24,19 +23,9 @@ NamedValues inputs_for(const Request& request, const InputRequest& inputs) {
 
 void compile_command(const Request& request, const CompileRequest& compile) {
   const Options& options = request.options;
-  const CompileOptions wanted{.inputs = inputs_for(request, compile.inputs),
-                              .intra_threads = options.intra_threads,
-                              .parallel_execution = options.parallel_execution,
-                              .inter_threads = options.inter_threads,
-                              .dimension_overrides = options.dimension_overrides,
-                              .external_data_folders = options.external_data_folders,
-                              .cpu = options.cpu,
-                              .cuda = options.cuda,
-                              .tensorrt = options.tensorrt,
-                              .provider_options = options.provider_options,
-                              .registry = options.registry,
-                              .webgpu = options.webgpu,
-                              .pack_weights = compile.pack_weights};
+  CompileOptions wanted = CompileOptions::from(options);
+  wanted.inputs = inputs_for(request, compile.inputs);
+  wanted.pack_weights = compile.pack_weights;
   const CompileReport report = showing("Compiling and checking", [&] {
     return ferrule::compile(request.model, compile.destination, std::get<Require>(options.providers).provider,
                             wanted);

@@ -110,9 +110,10 @@ NamedValues gather_inputs(const InputRequest& request, const ModelInfo& info) {
     values.add(input.name, read_input(input, argument.substr(input.name.size() + 1)));
     maker.agree_with(values[input.name], input);
   }
+  if (request.others == InputRequest::Others::LeaveOut) return values;
   for (const ValueInfo& input : info.inputs) {
     if (values.find(input.name) != nullptr) continue;
-    if (request.random) {
+    if (request.others == InputRequest::Others::MakeUp) {
       values.add(input.name, maker.make(input, input.name));
     } else {
       refuse("input '{0}', {1}, is missing. Give it with -i {0}=FILE, or make it up with --random.",

@@ -1,4 +1,4 @@
-// The inputs of `run` and `bench`: read from files, or made up.
+// The inputs of `run`, `bench` and `compile`: read from files, or made up.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +13,8 @@ namespace ferrule::cli {
 struct InputRequest {
   /// Each is "name=path".
   std::vector<std::string> files{};
-  /// Makes up the inputs that have no file.
-  bool random = false;
+  /// What becomes of the inputs that have no file.
+  enum class Others : std::uint8_t { Refuse, MakeUp, LeaveOut } others = Others::Refuse;
   std::uint64_t seed = 0;
 };
 

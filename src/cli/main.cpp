@@ -213,7 +213,8 @@ void add_run(CLI::App& app, Call& call) {
   RunRequest& run = call.run;
   CLI::App& command = add_model_command(app, "run", "Run a model and show or save its outputs", call.request);
   CLI::Option* seed = add_running_options(command, run.inputs, call.request.options);
-  seed->needs(command.add_flag("--random", run.inputs.random, "Make up the inputs that are not given"));
+  const auto make_up = [&run] { run.inputs.others = InputRequest::Others::MakeUp; };
+  seed->needs(command.add_flag_callback("--random", make_up, "Make up the inputs that are not given"));
   add_text(command, "-o,--output-folder", "DIR", run.output_folder, "Write each output to a file here");
   add_number(command, "--top", run.top, 1, "Show the K largest values along the last axis")->type_name("K");
   add_session_options(command, call);

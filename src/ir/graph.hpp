@@ -31,6 +31,8 @@ inline constexpr std::string_view kFerruleDomain = "ai.ferrule";
 
 /// The domain of the standard's classical machine learning.
 inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
+/// The domain of ONNX Runtime's own operators.
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 /// "ai.onnx" and "" are one domain, which nodes and tables spell "".
 constexpr std::string_view canonical_domain(std::string_view domain) {

@@ -123,7 +123,7 @@ void type_foreign_results(const GraphProto& proto, const Body& body, const Graph
     if (edge == nullptr || !is_foreign(edge->producer) || edge->type.dtype != DataType::Undefined) return;
     edge->type = without_shape(value);
     // Some providers size an engine's outputs by these, and every run checks the outputs against them.
-    if (!edge->producer->is("EPContext", "com.microsoft") || !value.shape || value.shape->size() > kMaxRank)
+    if (!edge->producer->is("EPContext", kMicrosoftDomain) || !value.shape || value.shape->size() > kMaxRank)
       return;
     Dims& dims = edge->type.dims.emplace();
     for (const Dimension& dim : *value.shape) dims.push_back(dim.size ? Dim(*dim.size) : Dim::unknown());

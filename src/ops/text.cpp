@@ -6,7 +6,6 @@
 #include "ir/shape_context.hpp"
 #include "ops/arguments.hpp"
 #include "ops/attribute_lists.hpp"
-#include "ops/contrib/operators.hpp"
 #include "ops/operators.hpp"
 
 namespace ferrule::detail {

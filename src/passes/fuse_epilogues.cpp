@@ -3,7 +3,6 @@
 
 #include "ir/operator.hpp"
 #include "ops/contrib/matmul_nbits.hpp"
-#include "ops/contrib/operators.hpp"
 #include "ops/conv.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/matmul.hpp"

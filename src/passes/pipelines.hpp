@@ -40,7 +40,7 @@ std::shared_ptr<const Pass> gather_before_widening();
 std::shared_ptr<const Pass> widen_weights();
 /// Recognizes GELU, Swish and HardSwish in their parts.
 std::shared_ptr<const Pass> fuse_activations();
-/// Recognizes layer normalization in its parts, and turns batch normalization into a product and a sum.
+/// Recognizes layer, RMS and group norm in their parts, and turns batch norm into a product and a sum.
 std::shared_ptr<const Pass> fuse_normalizations();
 std::shared_ptr<const Pass> fuse_attention();
 /// Makes convolutions and pools channels last, and moves the transposes out to the network's ends.

@@ -7,7 +7,6 @@
 #include <set>
 #include <unordered_map>
 
-#include "ops/contrib/operators.hpp"
 #include "ops/infer.hpp"
 #include "runtime/shape_nodes.hpp"
 

@@ -50,7 +50,7 @@ struct Engine {
   std::vector<std::size_t> outputs{};
 };
 
-inline bool is_engine(const Node& node) { return node.is("EPContext", "com.microsoft"); }
+inline bool is_engine(const Node& node) { return node.is("EPContext", kMicrosoftDomain); }
 
 /// Its neighbouring nodes are merged into regions, and each region runs as one step. A node that it accepts
 /// comes with its subgraphs. It takes and gives host values, so `memory` stays null.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.hpp"
 #include "base/slices.hpp"
 #include "base/tensor_access.hpp"
 #include "ir/shape_context.hpp"

@@ -257,6 +257,21 @@ std::string_view to_string(CompiledFormat format) {
   return format == CompiledFormat::EpContext ? "ep_context" : "optimized_onnx";
 }
 
+CompileOptions CompileOptions::from(const Options& options) {
+  return {.intra_threads = options.intra_threads,
+          .parallel_execution = options.parallel_execution,
+          .inter_threads = options.inter_threads,
+          .dimension_overrides = options.dimension_overrides,
+          .external_data_folders = options.external_data_folders,
+          .custom_operators = options.custom_operators,
+          .cpu = options.cpu,
+          .cuda = options.cuda,
+          .tensorrt = options.tensorrt,
+          .provider_options = options.provider_options,
+          .registry = options.registry,
+          .webgpu = options.webgpu};
+}
+
 CompileReport compile(const std::filesystem::path& source, const std::filesystem::path& destination,
                       const ProviderChoice& target, const CompileOptions& options) {
   try {

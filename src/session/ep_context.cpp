@@ -10,8 +10,6 @@
 namespace ferrule::detail {
 namespace {
 
-constexpr std::string_view kEngineDomain = "com.microsoft";
-
 /// TensorRT binds an engine's inputs and outputs by name, so they must have those that the file will.
 void share_names(std::span<Edge* const> outer, std::span<Edge* const> inner) {
   for (std::size_t i = 0; i < outer.size(); ++i) {
@@ -48,7 +46,7 @@ void replace_with_engine(Graph& graph, Node& region, Engine engine) {
   NodeSpec spec{.op_type = "EPContext",
                 .inputs = pick(region.inputs, engine.inputs),
                 .attributes = std::move(engine.attributes),
-                .domain = std::string(kEngineDomain),
+                .domain = std::string(kMicrosoftDomain),
                 .opset = 1,
                 .name = region.name};
   spec.attributes.set("source", std::move(engine.source));

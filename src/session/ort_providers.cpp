@@ -182,12 +182,7 @@ constexpr KnownProvider kKnownProviders[] = {
 std::string full_name(const KnownProvider& provider) { return fmt::format("{}{}", provider.theirs, kSuffix); }
 
 bool names(std::string_view given, std::string_view provider) {
-  const auto stem = [](std::string_view name) {
-    std::string lower = normalized_name(name);
-    if (lower.ends_with(normalized_name(kSuffix))) lower.resize(lower.size() - kSuffix.size());
-    return lower;
-  };
-  return stem(given) == stem(provider);
+  return provider_stem(given) == provider_stem(provider);
 }
 
 struct Plugins {

@@ -104,7 +104,7 @@ Status status_of_unknown_operators(const detail::Graph& graph) {
     if (detail::builtin_operators().earliest_since_version(node.op_type, node.domain)) return;
     if (node.domain.empty() || node.domain == detail::kMlDomain) {
       status = Status::InvalidGraph;
-    } else if (node.domain != "com.microsoft") {
+    } else if (node.domain != detail::kMicrosoftDomain) {
       status = Status::Fail;
     }
   });

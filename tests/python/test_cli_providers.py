@@ -220,3 +220,12 @@ def test_compile_checks_with_the_given_inputs():
     Path("i.json").write_text(json.dumps([9]))
     assert "Gather" in call("compile m.onnx -o out.onnx --target cpu -i i=i.json", 1).stderr
     assert not Path("out.onnx").exists()
+
+
+def test_compile_makes_up_the_other_inputs_as_the_library_does():
+    # The command's own rules would take m as 1, which does not fit.
+    text = """g (float[n,3] x, float[m] z) => (float[n,3] y, float[2] pair) {
+        y = Relu(x) pair = Reshape(z, two)
+    }"""
+    Path("m.onnx").write_bytes(model(text, {"two": np.array([2])}))
+    assert call("compile m.onnx -o out.onnx --target cpu -i x=x.npy").stderr == ""

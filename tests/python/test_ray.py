@@ -24,6 +24,8 @@ import ferrule
 import ferrule.ray
 from graphs import model
 
+pytestmark = pytest.mark.unsanitized
+
 ROOT = Path(__file__).parents[2]
 NODE_CPUS = 2
 DOUBLE = model("g (float[n, 2] x) => (float[n, 2] y) { y = Add(x, x) }")

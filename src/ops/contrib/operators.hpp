@@ -1,13 +1,9 @@
 // The operators outside the standard that ONNX Runtime's tools write into models.
 #pragma once
 
-#include <string_view>
-
 #include "ir/operator.hpp"
 
 namespace ferrule::detail {
-
-inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 /// What its optimizers make of transformers and of plain layers.
 void add_contrib_layers(OperatorTable& table);

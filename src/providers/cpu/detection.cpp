@@ -4,7 +4,7 @@
 
 namespace ferrule::detail::cpu {
 
-void add_detection_kernels(KernelRegistry& registry, const Microkernels& /*simd*/) {
+void add_detection_kernels(KernelRegistry& registry) {
   add_region_pooling_kernels(registry);
   add_non_max_suppression_kernel(registry);
   add_image_decoder_kernel(registry);

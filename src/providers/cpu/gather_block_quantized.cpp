@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
-#include "ops/contrib/operators.hpp"
 #include "providers/cpu/cast_numbers.hpp"
 #include "providers/cpu/indexing.hpp"
 #include "providers/cpu/type_dispatch.hpp"

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "base/arithmetic.hpp"
-#include "ops/contrib/operators.hpp"
 #include "providers/cpu/attention_blocks.hpp"
 #include "providers/cpu/rotation.hpp"
 #include "providers/cpu/strided_loop.hpp"

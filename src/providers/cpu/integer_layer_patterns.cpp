@@ -4,7 +4,6 @@
 
 #include "ops/integer_layers.hpp"
 #include "ops/matmul.hpp"
-#include "ops/movement.hpp"
 #include "ops/permutation.hpp"
 #include "ops/quantize.hpp"
 #include "ops/window.hpp"

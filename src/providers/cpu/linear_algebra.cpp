@@ -65,7 +65,7 @@ void run_det(const KernelContext& context) {
 
 }  // namespace
 
-void add_linear_algebra_kernels(KernelRegistry& registry, const Microkernels& /*simd*/) {
+void add_linear_algebra_kernels(KernelRegistry& registry) {
   registry.add("Det", 11, plain_kernel(run_det, prepare_det), input_types(data_types(kFloats)));
 }
 

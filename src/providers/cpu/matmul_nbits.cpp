@@ -2,7 +2,6 @@
 #include "providers/cpu/matmul_nbits.hpp"
 
 #include "ops/contrib/matmul_nbits.hpp"
-#include "ops/contrib/operators.hpp"
 #include "providers/cpu/fused_output.hpp"
 #include "providers/cpu/gemm.hpp"
 #include "providers/cpu/nbits_matrix.hpp"

@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "base/arithmetic.hpp"
-#include "providers/cpu/type_dispatch.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {

@@ -4,7 +4,7 @@
 
 namespace ferrule::detail::cpu {
 
-void add_ordering_kernels(KernelRegistry& registry, const Microkernels& /*simd*/) {
+void add_ordering_kernels(KernelRegistry& registry) {
   add_top_k_kernel(registry);
   add_unique_kernel(registry);
 }

@@ -112,7 +112,7 @@ void run_center_crop_pad(const KernelContext& context) {
 
 }  // namespace
 
-void add_resample_kernels(KernelRegistry& registry, const Microkernels& /*simd*/) {
+void add_resample_kernels(KernelRegistry& registry) {
   add_resize_kernels(registry);
   add_grid_sample_kernel(registry);
   registry.add("AffineGrid", 20, plain_kernel(run_affine_grid, prepare_affine_grid),

@@ -104,7 +104,7 @@ void run_mel(const KernelContext& context) {
 
 }  // namespace
 
-void add_signal_kernels(KernelRegistry& registry, const Microkernels& /*simd*/) {
+void add_signal_kernels(KernelRegistry& registry) {
   add_dft_kernels(registry);
   for (const std::string_view type : {"BlackmanWindow", "HammingWindow", "HannWindow"})
     registry.add(type, 17, plain_kernel(run_window, prepare_window));

@@ -6,8 +6,6 @@
 
 #include "base/slices.hpp"
 #include "ops/attribute_lists.hpp"
-#include "ops/contrib/operators.hpp"
-#include "ops/text.hpp"
 #include "providers/cpu/text.hpp"
 
 namespace ferrule::detail::cpu {

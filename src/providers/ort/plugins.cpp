@@ -24,13 +24,6 @@ Plugins& plugins() {
   return *all;
 }
 
-std::string short_name(std::string_view provider) {
-  constexpr std::string_view kSuffix = "executionprovider";
-  std::string name = normalized_name(provider);
-  if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-  return name;
-}
-
 /// A plugin that finds no device does not tell its name, so it gets that of its registration.
 std::vector<PluginProvider> register_library(const std::filesystem::path& path,
                                              const std::string& registration) {
@@ -83,7 +76,7 @@ std::string choose(const std::vector<PluginProvider>& providers, const std::stri
 
 }  // namespace
 
-bool is_same_provider(std::string_view a, std::string_view b) { return short_name(a) == short_name(b); }
+bool is_same_provider(std::string_view a, std::string_view b) { return provider_stem(a) == provider_stem(b); }
 
 std::string load_plugin(const std::filesystem::path& path, const std::string& wanted) {
   Ort::Env& environment = library().environment;
