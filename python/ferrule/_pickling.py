@@ -11,8 +11,9 @@ from typing import Any
 from ferrule._error import Error
 from ferrule._native import ProviderRegistry, Session
 
-# A file's size, and the time of its last write.
-Stamp = tuple[int, int] | None
+# What differs for any other file, and after any write. Size and time of writing alone do not: retrained
+# weights have the same size, and reproducible images fix that time.
+Stamp = tuple[int, ...] | None
 
 
 def _stamp_of(path: Path) -> Stamp:
@@ -20,7 +21,7 @@ def _stamp_of(path: Path) -> Stamp:
         status = path.stat()
     except (OSError, ValueError):
         return None
-    return status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _digest_of(path: Path) -> str:

@@ -38,8 +38,9 @@ if TYPE_CHECKING:
 
 __all__ = ["map_batches"]
 
-# What it takes to read a model's inputs and outputs, wherever the model will run.
-_READING_OPTIONS = ("custom_operators", "dimension_overrides", "external_data_folders", "optimize")
+# What it takes to read a model's inputs and outputs, wherever the model will run, and to map
+# its packed weights.
+_READING_OPTIONS = ("cpu", "custom_operators", "dimension_overrides", "external_data_folders", "optimize")
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 

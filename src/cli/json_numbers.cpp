@@ -30,10 +30,10 @@ void append_word(std::string_view word, std::string& result) {
     std::string_view whole = take_digits(rest);
     if (rest.starts_with('.')) rest.remove_prefix(1);
     const std::string_view fraction = take_digits(rest);
-    if (whole.empty() && fraction.empty()) return void(result += word);
-    // [1,000] and [0,05] are likelier one number than two, so an integer after a comma keeps its zeros and is
-    // refused.
-    if (!fraction.empty() || !result.ends_with(','))
+    const bool ends_well = rest.empty() || rest.starts_with('e') || rest.starts_with('E');
+    if (!ends_well || (whole.empty() && fraction.empty())) return void(result += word);
+    // [1,000] and [1,050.25] are likelier one number than two, so zeros after a comma stay, and are refused.
+    if (!result.ends_with(',') || whole == "0")
       whole.remove_prefix(std::min(whole.find_first_not_of('0'), whole.size()));
     result.append(sign).append(whole.empty() ? "0" : whole);
     // Without a fraction of zeros, an integer past 2^53 keeps all its digits.

@@ -55,6 +55,19 @@ std::size_t longest_string_of(const Node& node, const WeightResolver& weights) {
   return longest;
 }
 
+/// The bytes of the inputs that nothing else reads.
+std::size_t spent_bytes(const Node& node) {
+  std::vector<Edge*> spent = node.inputs;
+  std::erase_if(spent, [](const Edge* input) { return input == nullptr || !input->has_one_use(); });
+  return total_bytes(spent).value_or(0);
+}
+
+/// Any weight may be widened once. Each further reader makes another copy, and that counts as growth.
+bool should_widen(const Node& node, const PassContext& context) {
+  return node.inputs[0]->has_one_use() ||
+         context.evaluator.allows_growth(total_bytes(node.outputs).value_or(kMaxTensorBytes));
+}
+
 /// A rewrite's constants take the place of those that it matched, so only other nodes count as growth.
 bool should_evaluate(const Node& node, const PassContext& context, bool is_rewrite) {
   if (!is_constant_expression(node) || widens_weight(node)) return false;
@@ -62,9 +75,7 @@ bool should_evaluate(const Node& node, const PassContext& context, bool is_rewri
   const std::optional<std::size_t> result = total_bytes(node.outputs, longest);
   if (!result || *result > total_bytes(node.inputs, longest).value_or(0) + kMaxGrowth) return false;
   if (is_rewrite) return true;
-  std::vector<Edge*> spent = node.inputs;
-  std::erase_if(spent, [](const Edge* input) { return input == nullptr || !input->has_one_use(); });
-  return context.evaluator.allows_growth(*result - std::min(*result, total_bytes(spent).value_or(0)));
+  return context.evaluator.allows_growth(*result - std::min(*result, spent_bytes(node)));
 }
 
 template <typename T>
@@ -122,8 +133,9 @@ class WidenWeights final : public Pass {
     for (Node* node : graph.sorted_nodes()) {
       if (node->provider != context.provider || !is_constant_expression(*node)) continue;
       const std::vector<Edge*> inputs = node->inputs;
-      if (widens_weight(*node) ? replace_with(*node, context.evaluator.evaluate(*node))
-                               : fold(*node, context, false))
+      if (widens_weight(*node)
+              ? should_widen(*node, context) && replace_with(*node, context.evaluator.evaluate(*node))
+              : fold(*node, context, false))
         remove_unused_constants(inputs);
     }
   }

@@ -1,5 +1,7 @@
 #include "runtime/memory.hpp"
 
+#include "base/memory_ledger.hpp"
+
 namespace ferrule::detail {
 
 Tensor Memory::allocate(DataType type, const Shape& shape) const {
@@ -9,6 +11,9 @@ Tensor Memory::allocate(DataType type, const Shape& shape) const {
 
 bool MemoryBlock::reserve(std::size_t size) {
   if (bytes_.dtype() != DataType::Undefined && size <= bytes_.byte_size()) return false;
+  // The content is not copied, so the old block and the new are never both in use.
+  MemoryLedger::keep(size - bytes_.byte_size());
+  const MemoryLedger::Scope counted_above(nullptr);
   bytes_ = memory_->allocate(DataType::UInt8, {static_cast<std::int64_t>(size)});
   return true;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory_ledger.hpp"
 #include "base/slices.hpp"
 #include "base/tensor_access.hpp"
 #include "ir/shape_context.hpp"
@@ -62,6 +63,7 @@ Ints part_sizes(const Tensor& split, std::int64_t total) {
   if (split.shape().rank() == 0) {
     const std::int64_t size = sizes[0];
     if (size <= 0) fail(ErrorCode::InvalidArgument, "split is {}, but must be positive", size);
+    MemoryLedger::require_room_for_tensors(total / size);
     sizes.assign(static_cast<std::size_t>(total / size), size);
     if (total % size != 0) sizes.push_back(total % size);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/leaf_mutex.hpp"
 #include "base/text.hpp"
 
 namespace ferrule::detail {
@@ -115,15 +116,15 @@ void Fallback::run(const Run& run) {
   }
 }
 
-void Fallback::with_all_steps(FunctionRef<void(std::span<const StepInfo>)> body) const {
-  const std::lock_guard lock(mutex_);
+std::vector<StepInfo> Fallback::all_steps() const {
+  const std::lock_guard lock(leaf_mutex(this));
   std::vector<StepInfo> steps = earlier_steps_;
   steps.insert(steps.end(), current_->runner.steps.begin(), current_->runner.steps.end());
-  body(steps);
+  return steps;
 }
 
 std::shared_ptr<Stage> Fallback::current_stage() const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(leaf_mutex(this));
   return current_;
 }
 
@@ -174,11 +175,13 @@ std::shared_ptr<Stage> Fallback::rebuild(std::vector<Loss>& losses, ErrorCode co
 }
 
 void Fallback::begin(const std::shared_ptr<Stage>& stage) {
-  const std::lock_guard lock(mutex_);
+  // Its end may take other locks.
+  std::shared_ptr<Stage> previous;
+  const std::lock_guard lock(leaf_mutex(this));
   if (current_)
     earlier_steps_.insert(earlier_steps_.end(), current_->runner.steps.begin(), current_->runner.steps.end());
   stage->first_step = earlier_steps_.size();
-  current_ = stage;
+  previous = std::exchange(current_, stage);
   if (stage->is_last) last_.store(stage.get(), std::memory_order_release);
 }
 

@@ -52,8 +52,8 @@ class Fallback {
   void trim() { current_stage()->runner.trim(); }
 
   std::shared_ptr<const Stage> current() const { return current_stage(); }
-  /// Calls `body` with the steps of all stages so far, and begins no stage meanwhile.
-  void with_all_steps(FunctionRef<void(std::span<const StepInfo>)> body) const;
+  /// Those of all stages so far.
+  std::vector<StepInfo> all_steps() const;
 
  private:
   struct Recipe {
@@ -75,7 +75,7 @@ class Fallback {
   /// A stage whose trial was stopped. Building it again would outlast the next run's deadline too.
   std::shared_ptr<Stage> untried_;
   std::optional<Recipe> recipe_;
-  mutable std::mutex mutex_;
+  // `leaf_mutex(this)` guards the next two.
   std::shared_ptr<Stage> current_;
   std::vector<StepInfo> earlier_steps_;
   /// The current stage once it is the last, which runs reach without a lock.

@@ -22,6 +22,11 @@ constexpr std::string_view kMagic = "ferrule packed weights ";
 // A file of any other version is packed again.
 constexpr std::string_view kFirstLine = "ferrule packed weights 1\n";
 
+// A kernel may load a whole vector at the end of a block, as it may in memory. These are not zeros, since
+// an unfinished copy of a file may have its full length.
+constexpr std::string_view kEnd = "................................................................";
+static_assert(kEnd.size() == kAlignment);
+
 constexpr std::size_t aligned(std::size_t offset, std::size_t unit = kAlignment) {
   return (offset + unit - 1) / unit * unit;
 }
@@ -89,6 +94,7 @@ std::vector<WeightPool::Block> blocks_of(const std::shared_ptr<const MappedFile>
     fail(ErrorCode::Unsupported, "it is for the {} {}, and not {}", key, quote(stored), quote(wanted));
   }
   std::string_view sizes = take_line(text, "blocks");
+  if (!text.ends_with(kEnd)) fail(ErrorCode::InvalidModel, "it is cut short");
   std::vector<WeightPool::Block> blocks;
   for (std::size_t offset = bytes.size() - text.size(), size = 0; !sizes.empty(); offset += size) {
     const auto [end, error] = std::from_chars(sizes.begin(), sizes.end(), size);
@@ -157,8 +163,7 @@ void write_packed_weights(const PendingFile& file, const std::string& digest, co
     file.write(offset = aligned(offset), {data.get(), size});
     offset += size;
   }
-  // A kernel may load a whole vector at the end of a block, as it may in memory.
-  file.write(offset, std::array<std::byte, kAlignment>{});
+  file.write(offset, std::as_bytes(std::span(kEnd)));
 }
 
 }  // namespace ferrule::detail

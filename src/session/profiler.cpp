@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "base/fail.hpp"
+#include "base/leaf_mutex.hpp"
 
 namespace ferrule::detail {
 namespace {
@@ -52,7 +53,7 @@ Profiler::Profiler(std::optional<std::string> prefix)
 }
 
 void Profiler::record(const StepEvent& event) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(leaf_mutex(this));
   if (!is_recording()) return;
   if (entries_.size() == kMaxEntries) {
     ++dropped_;
@@ -62,19 +63,22 @@ void Profiler::record(const StepEvent& event) {
   entries_.push_back({event, thread->second});
 }
 
-std::filesystem::path Profiler::finish(std::span<const StepInfo> steps, const Hardware& hardware) {
-  const std::lock_guard lock(mutex_);
-  if (!prefix_ || !is_recording()) {
+std::filesystem::path Profiler::finish(FunctionRef<std::vector<StepInfo>()> steps, const Hardware& hardware) {
+  if (const std::lock_guard lock(leaf_mutex(this)); !prefix_ || !recording_.exchange(false)) {
     fail(ErrorCode::InvalidArgument, "{}",
          prefix_ ? "profiling has ended already"
                  : "this session is not profiling. Set the profiling option to a file prefix.");
   }
   const auto now = fmt::localtime(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
-  std::filesystem::path path =
-      write_new_file(fmt::format("{}_{:%Y-%m-%d_%H-%M-%S}", *prefix_, now), trace(steps, hardware));
-  recording_ = false;
-  entries_ = {};
-  return path;
+  try {
+    std::filesystem::path path =
+        write_new_file(fmt::format("{}_{:%Y-%m-%d_%H-%M-%S}", *prefix_, now), trace(steps(), hardware));
+    entries_ = {};
+    return path;
+  } catch (...) {
+    recording_ = true;
+    throw;
+  }
 }
 
 std::string Profiler::trace(std::span<const StepInfo> steps, const Hardware& hardware) const {

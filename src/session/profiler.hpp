@@ -5,13 +5,13 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "base/function_ref.hpp"
 #include "ferrule/report.hpp"
 
 namespace ferrule::detail {
@@ -28,7 +28,8 @@ class Profiler {
   void record(const StepEvent& event);
 
   /// Stops recording and writes a new file. If that fails, the events are kept for another try.
-  std::filesystem::path finish(std::span<const StepInfo> steps, const Hardware& hardware);
+  /// `steps` is asked once no more events come in.
+  std::filesystem::path finish(FunctionRef<std::vector<StepInfo>()> steps, const Hardware& hardware);
 
  private:
   struct Entry {
@@ -41,7 +42,7 @@ class Profiler {
   const std::optional<std::string> prefix_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::atomic<bool> recording_;
-  std::mutex mutex_;
+  // `leaf_mutex(this)` guards these while it records.
   std::vector<Entry> entries_;
   std::size_t dropped_ = 0;
   /// The trace has a track for each caller, and for each other thread of its runs.

@@ -114,7 +114,8 @@ void Runner::call(const RunOptions& options, FunctionRef<void(Caller&)> body) {
     turn.lock();
   }
   std::list<Caller> caller = take_idle_caller();
-  // What a caller holds from earlier runs counts too, so only a new one shows a run to be too large.
+  // The workspace that a caller keeps from earlier runs counts too, so only a new one shows a run to be too
+  // large.
   if (!caller.empty() && call_with(caller, body)) return;
   caller.clear();
   caller.emplace_back(*program_, executor_options_);
@@ -134,6 +135,7 @@ bool Runner::call_with(std::list<Caller>& caller, FunctionRef<void(Caller&)> bod
     idle_.splice(idle_.begin(), *own);
   };
   const std::unique_ptr<std::list<Caller>, decltype(give_back)> guard(&caller, give_back);
+  if (ledger != nullptr) ledger->begin_run();
   const MemoryLedger::Scope counted(ledger);
   try {
     body(caller.front());

@@ -223,8 +223,8 @@ NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) c
       detail::request_outputs(signature, options, results, caller.outputs);
       detail::noting_disagreements(signature, caller.inputs,
                                    [&] { caller.executor.run(caller.inputs, caller.outputs, effective); });
+      detail::unshare(inputs, results);
     });
-    detail::unshare(inputs, results);
   });
   return results;
 }
@@ -299,11 +299,8 @@ std::vector<FallbackEvent> Session::fallback_events() const {
 
 std::filesystem::path Session::end_profiling() const {
   std::filesystem::path path;
-  detail::reporting_memory([&] {
-    const std::map<std::string, std::string> used = hardware();
-    state_->fallback.with_all_steps(
-        [&](std::span<const StepInfo> steps) { path = state_->profiler.finish(steps, used); });
-  });
+  detail::reporting_memory(
+      [&] { path = state_->profiler.finish([&] { return state_->fallback.all_steps(); }, hardware()); });
   return path;
 }
 

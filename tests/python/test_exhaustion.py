@@ -58,10 +58,12 @@ def test_a_model_past_a_limit_is_refused_within_a_cap(tmp_path, name):
 
 
 @pytest.mark.unsanitized
-def test_folding_stops_before_a_small_file_takes_much_memory(tmp_path):
+@pytest.mark.parametrize("fill", ["Expand(c{}, s)", "DequantizeLinear(narrow, c{})"])
+def test_folding_stops_before_a_small_file_takes_much_memory(tmp_path, fill):
     count = 2000
-    fills = " ".join(f"v{i} = Expand(c{i}, s) w{i + 1} = Add(w{i}, v{i})" for i in range(count))
-    weights = {"s": np.int64([10**6]), **{f"c{i}": np.float32(i) for i in range(count)}}
+    fills = "narrow = Expand(one, s) "
+    fills += " ".join(f"v{i} = {fill.format(i)} w{i + 1} = Add(w{i}, v{i})" for i in range(count))
+    weights = {"s": np.int64([10**6]), "one": np.int8(1), **{f"c{i}": np.float32(i) for i in range(count)}}
     (tmp_path / "m.onnx").write_bytes(model(f"g (float[1] w0) => (w{count}) {{ {fills} }}", weights))
     code = """
     session = ferrule.Session(sys.argv[1], providers=ferrule.Require("cpu"))

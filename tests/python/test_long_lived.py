@@ -55,6 +55,42 @@ def test_the_limit_holds_inside_loops(graph):
     assert session.run({"n": np.int64(2), "x": random(1024)})["y"].size in (2048, 4096)
 
 
+PICKS = ",".join(f"y{i}" for i in range(20)), " ".join(f"y{i} = SequenceAt(s, n)" for i in range(20))
+
+
+@pytest.mark.parametrize(
+    ("graph", "x", "n"),
+    [
+        ("g (float[k,0] x, int64 n) => (y) { y = SplitToSequence(x, n) }", (2**40, 0), 1),
+        (COLLECTING, (1,), 10**5),
+        ("g (float[1,4,1] x, int64 n) => (y) { y = DFT<onesided=1>(x, n) }", (1, 4, 1), 100003),
+        (f"g (float[k] x, int64 n) => ({PICKS[0]}) {{ s = SequenceConstruct(x) {PICKS[1]} }}", (2**17,), 0),
+    ],
+    ids=["empty parts", "small results", "tables", "copies"],
+)
+def test_the_limit_counts_more_than_elements(graph, x, n):
+    session = ferrule.Session(model(graph, opset=17), memory_limit=2**22, optimize=False)
+    with pytest.raises(ferrule.Error, match="memory_limit"):
+        session.run({"x": np.zeros(x, np.float32), "n": np.int64(n)})
+
+
+def test_outputs_that_are_kept_make_no_run_start_again():
+    session, kept, counts = ferrule.Session(model(COLLECTING), memory_limit=2**20), [], set()
+    for _ in range(6):
+        steps = []
+        kept.append(session.run({"n": np.int64(8), "x": random(8192)}, on_step=steps.append))
+        counts.add(len(steps))
+    assert len(counts) == 1
+
+
+def test_memory_that_grows_within_a_run_counts_once():
+    data = model("""g (float[n] x, float[k] u) => (y) {
+        a = Softmax(x) m = ReduceMax(a) z = NonZero(m) f = Cast<to=1>(z) h = Add(u, f) y = ReduceMax(h)
+    }""")
+    inputs = {"x": random(2**18), "u": random(2**18 + 64)}
+    assert ferrule.Session(data, memory_limit=3 * 2**19).run(inputs)["y"].item() == inputs["u"].max()
+
+
 def test_the_command_takes_a_memory_limit(tmp_path):
     (tmp_path / "m.onnx").write_bytes(model(OUTER))
     words = f"run {tmp_path}/m.onnx --random --dimension-overrides n=1024,m=1024 --memory-limit"
@@ -137,8 +173,11 @@ def test_ctrl_c_ends_an_endless_loop(way, options):
 @pytest.mark.unsanitized
 def test_a_child_that_is_forked_in_the_middle_of_runs_works():
     code = """
-    data = model("g (float[n,64] x) => (y) { y = MatMul(x, w) }", {"w": random(64, 256)})
-    session = ferrule.Session(data, intra_threads=2)
+    data = model(
+        "g (float[n,64] x) => (y, z) { y = MatMul(x, w) z = Dropout(y, ratio, trains) }",
+        {"w": random(64, 256), "ratio": np.float32(0.5), "trains": np.array(True)},
+    )
+    session = ferrule.Session(data, intra_threads=2, profiling="never_written")
     x = {"x": random(64, 64)}
     expected = session.run(x)["y"]
     def keep_running():

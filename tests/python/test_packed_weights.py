@@ -138,12 +138,12 @@ def test_the_format_is_as_documented(path):
     end = len(data) - len(rest)
     for size in header["blocks"].split():
         end += -end % 64 + int(size)
-    assert len(data) == end + 64
+    assert data[end:] == b"." * 64
 
 
 def with_line(line):
     key = line.partition(":")[0]
-    return lambda data: re.sub(f"{key}: .*".encode(), line.encode(), data, count=1) + bytes(4096)
+    return lambda data: re.sub(f"{key}: .*".encode(), line.encode(), data, count=1)
 
 
 def assert_packed_again(capfd, source, reason, expected, **options):
@@ -165,6 +165,7 @@ def assert_packed_again(capfd, source, reason, expected, **options):
         (with_line("blocks: many"), "damaged"),
         (lambda data: data.replace(b"weights 1", b"weights 2", 1), "another release"),
         (lambda data: data[: len(data) // 2], "cut short"),
+        (lambda data: data[: len(data) // 2].ljust(len(data), b"\0"), "cut short"),
         (lambda data: data[:40], "damaged"),
         (lambda data: b"", "empty"),
         (lambda data: b"notes", "another kind of file"),

@@ -66,6 +66,7 @@ def test_a_relative_path_survives_a_change_of_folder(path, monkeypatch):
 
 
 def test_another_model_at_the_path_is_never_taken_for_it(path):
+    os.utime(path, (2, 2))
     session, late = ferrule.Session(path), ferrule.Session(path)
     data = pickle.dumps(session)
     os.utime(path, (1, 1))

@@ -1,8 +1,8 @@
 #include "providers/cpu/custom.hpp"
 
 #include <algorithm>
-#include <mutex>
 
+#include "base/leaf_mutex.hpp"
 #include "base/tensor_access.hpp"
 #include "ops/custom.hpp"
 
@@ -114,7 +114,7 @@ class CustomKernel final : public Kernel {
 
   // The lock is never held in the user's code, which may wait for a lock of its own, such as Python's.
   std::shared_ptr<const Answer> ask_rule(std::span<const Tensor> inputs) const {
-    std::unique_lock lock(mutex_);
+    std::unique_lock lock(leaf_mutex(this));
     std::shared_ptr<const Answer> answer = last_;
     lock.unlock();
     if (answer && std::ranges::equal(inputs, answer->inputs, fits)) return answer;
@@ -128,7 +128,6 @@ class CustomKernel final : public Kernel {
 
   const Node& node_;
   AttributeMap attributes_;
-  mutable std::mutex mutex_;
   mutable std::shared_ptr<const Answer> last_;
 };
 

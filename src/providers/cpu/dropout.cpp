@@ -1,9 +1,9 @@
 #include "providers/cpu/dropout.hpp"
 
 #include <algorithm>
-#include <mutex>
 #include <random>
 
+#include "base/leaf_mutex.hpp"
 #include "providers/cpu/element_copy.hpp"
 #include "providers/cpu/working_copy.hpp"
 
@@ -69,17 +69,20 @@ class TrainingDropout final : public Kernel {
   template <typename T>
   void drop(double ratio, const T* x, T* y, bool* mask, std::int64_t count) const {
     const auto scale = static_cast<T>(1 / (1 - ratio));
-    const std::scoped_lock lock(mutex_);
-    for (std::int64_t i = 0; i < count; ++i) {
-      // 53 bits, from the upper ends of two draws.
-      const std::uint64_t high = twister_() >> 5U;
-      const bool is_kept = static_cast<double>(high << 26U | twister_() >> 6U) * 0x1p-53 >= ratio;
-      y[i] = x[i] * static_cast<T>(is_kept) * scale;
-      if (mask != nullptr) mask[i] = is_kept;
+    // Other objects share the mutex, so it is held for microseconds at a time.
+    constexpr std::int64_t kDrawsAtOnce = 1024;
+    for (std::int64_t first = 0; first < count; first += kDrawsAtOnce) {
+      const std::scoped_lock lock(leaf_mutex(this));
+      for (std::int64_t i = first; i < std::min(first + kDrawsAtOnce, count); ++i) {
+        // 53 bits, from the upper ends of two draws.
+        const std::uint64_t high = twister_() >> 5U;
+        const bool is_kept = static_cast<double>(high << 26U | twister_() >> 6U) * 0x1p-53 >= ratio;
+        y[i] = x[i] * static_cast<T>(is_kept) * scale;
+        if (mask != nullptr) mask[i] = is_kept;
+      }
     }
   }
 
-  mutable std::mutex mutex_;
   mutable std::mt19937 twister_;
 };
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
+#include "base/memory_ledger.hpp"
 
 namespace ferrule::detail::cpu {
 namespace {
@@ -133,6 +134,9 @@ class ChirpFourier final : public Fourier {
 std::shared_ptr<const Fourier> Fourier::create(int64_t length, bool is_real) {
   if (length > kMaxLength)
     fail(ErrorCode::Unsupported, "the transform has {} points, and the limit is {}", length, kMaxLength);
+  // The tables: a number for each point, and for a chirp also three of twice the length.
+  MemoryLedger::require_room(static_cast<std::size_t>(length) * sizeof(Complex) *
+                             (has_butterflies(length) ? 1 : 7));
   if (is_real && length % 2 == 0 && has_butterflies(length / 2))
     return std::make_shared<HalvedFourier>(length);
   if (has_butterflies(length)) return std::make_shared<DirectFourier>(length, is_real);
