@@ -72,7 +72,8 @@ nb::dict run(const LoadedSession& session, nb::handle inputs, nb::handle outputs
 // On Python's own threads, which unlike those of the C++ function are waited for when the interpreter ends.
 nb::object run_async(nb::handle self, nb::handle inputs, nb::handle outputs, const nb::kwargs& keywords) {
   const nb::object given = is_mapping(inputs) ? copy_to_dict(inputs) : nb::borrow(inputs);
-  return nb::module_::import_("ferrule._async").attr("submit")(self.attr("run"), given, outputs, **keywords);
+  return nb::module_::import_("ferrule._async")
+      .attr("submit_run")(self.attr("run"), given, outputs, **keywords);
 }
 
 void run_into(const LoadedSession& session, nb::handle inputs, nb::handle outputs,
@@ -176,9 +177,8 @@ void bind_session(nb::module_& scope) {
            "The cancellation and the timeout, in seconds, are checked before every step. on_step is called\n"
            "with each StepEvent. With an output_device such as 'cuda', tensors stay there as DeviceArrays.")
       .def("run_async", run_async, "inputs"_a, "outputs"_a = nb::none(), "keywords"_a,
-           "Queues run with these arguments, and returns a concurrent.futures.Future at once. The arrays "
-           "must\n"
-           "not change until it is done.")
+           "Queues run with these arguments, and returns a concurrent.futures.Future at once. The arrays\n"
+           "must not change until it is done. The timeout starts now.")
       .def("run_into", run_into, "inputs"_a, "outputs"_a, nb::kw_only(), "cancellation"_a = nb::none(),
            "timeout"_a = nb::none(), "on_step"_a = nb::none(),
            "Writes the named outputs into the caller's arrays. Every one is checked before any is written.")

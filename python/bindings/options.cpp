@@ -138,7 +138,7 @@ constexpr Keyword<SessionOptions> kKeywords[] = {
     {"cuda", kDict, assign_cuda},
     {"tensorrt", kDict, assign_tensorrt},
     {"webgpu", kDict, assign_webgpu},
-    {"memory_limit", "a number of bytes", assign_member<&Options::memory_limit>},
+    {"memory_limit", "a number of bytes, as an int", assign_member<&Options::memory_limit>},
     {"provider_options", "a dict of providers to dicts of strings",
      assign_member<&Options::provider_options>},
     {"registry", "a ferrule.ProviderRegistry", assign_member<&Options::registry>},

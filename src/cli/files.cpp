@@ -1,5 +1,7 @@
 #include "files.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -84,15 +86,19 @@ std::vector<std::string> distinct_stems(const NamedValues& outputs) {
 fs::path write_value(const Value& value, fs::path path) {
   const bool as_npy = value.is_tensor() && npy_can_hold(value.tensor().dtype());
   path += as_npy ? ".npy" : ".json";
-  std::ofstream file(path, std::ios::binary);
+  // A failure must leave the file of an earlier run whole.
+  const fs::path unfinished = path.parent_path() / fmt::format(".ferrule-run-{}", getpid());
+  std::ofstream file(unfinished, std::ios::binary);
   if (as_npy) {
     write_npy(value.tensor(), file);
   } else {
     file << value_to_json(value).dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
   }
-  if (!file.flush()) {
-    throw Error(ErrorCode::Io,
-                fmt::format("cannot write '{}': {}.", printable(path.string()), std::strerror(errno)));
+  file.close();
+  if (!file || std::rename(unfinished.c_str(), path.c_str()) != 0) {
+    const std::string cause = std::strerror(errno);
+    std::remove(unfinished.c_str());
+    throw Error(ErrorCode::Io, fmt::format("cannot write '{}': {}.", printable(path.string()), cause));
   }
   return path;
 }

@@ -156,6 +156,10 @@ std::string_view syntax_advice(std::string_view read, std::string_view message) 
   const bool is_utf16 = read.starts_with('\xff') || read.starts_with('\xfe') || read.ends_with('\0');
   if (is_utf16 || message.find("ill-formed UTF-8") != std::string_view::npos)
     return "\nSave the file as UTF-8.";
+  if (!read.empty() && static_cast<unsigned char>(read.back()) > 0x7F)
+    return "\nIt has a character such as a curly quote, a long minus or a no-break space. Use plain ones.";
+  if (message.find("unexpected number") != std::string_view::npos)
+    return "\nWrite numbers with a decimal point and no thousands separator, in brackets, between commas.";
   if (!read.ends_with(']') && !read.ends_with('}')) return "";
   read.remove_suffix(1);
   return read.substr(0, read.find_last_not_of(" \t\r\n") + 1).ends_with(',')

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <functional>
 #include <limits>
 #include <new>
@@ -311,6 +312,8 @@ void perform(const CLI::App& app, Call& call) {
 }
 
 int run_main(int argc, char** argv) {
+  // A write past `ulimit -f` then fails like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   Call call;
   CLI::App app("Runs ONNX models.", "ferrule");
   app.get_formatter()->column_width(50);

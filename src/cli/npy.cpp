@@ -79,6 +79,8 @@ Shape parse_shape(std::string_view text) {
 }
 
 Header take_header(std::string_view& file) {
+  if (file.starts_with("PK"))
+    refuse("it is an archive, such as a .npz file. Save one array with numpy.save.");
   if (!file.starts_with(kNpyMagic)) refuse("it is not a .npy file. Save the array with numpy.save.");
   const int version = static_cast<unsigned char>(take(file, kNpyMagic.size() + 2)[kNpyMagic.size()]);
   if (version < 1 || version > 3) refuse("it has .npy version {}; Ferrule reads versions 1 to 3.", version);
@@ -158,6 +160,13 @@ Tensor parse_npy(std::string_view file, DataType declared) {
   if (count > file.size() / std::max<std::size_t>(item, 1)) {
     refuse("it is cut short: {} bytes are too few for {}{}. Save or copy it again.", file.size(),
            to_string(type), to_string(header.shape));
+  }
+
+  // Several arrays may be saved into one file, of which NumPy too reads the first.
+  if (const std::string_view rest = file.substr(count * item);
+      !rest.empty() && !rest.starts_with(kNpyMagic)) {
+    refuse("it is {} bytes too long for {}{}, as after a change of line ends. Copy it again, as binary.",
+           rest.size(), to_string(type), to_string(header.shape));
   }
 
   const std::string_view stored = file.substr(0, count * item);

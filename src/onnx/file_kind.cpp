@@ -35,6 +35,7 @@ constexpr Format kFormats[] = {
      "a JPEG image, not a model. Pass the .onnx file as the model, and the decoded pixels as an input."},
     {0, "\x89PNG",
      "a PNG image, not a model. Pass the .onnx file as the model, and the decoded pixels as an input."},
+    {0, "ferrule packed weights", "a file of packed weights. Open the .onnx file beside it."},
     {0, "\x1f\x8b", "compressed with gzip. Unpack it first."},
 };
 

@@ -94,7 +94,7 @@ std::vector<WeightPool::Block> blocks_of(const std::shared_ptr<const MappedFile>
     fail(ErrorCode::Unsupported, "it is for the {} {}, and not {}", key, quote(stored), quote(wanted));
   }
   std::string_view sizes = take_line(text, "blocks");
-  if (!text.ends_with(kEnd)) fail(ErrorCode::InvalidModel, "it is cut short");
+  if (!text.ends_with(kEnd)) fail(ErrorCode::InvalidModel, "it is cut short, or damaged at its end");
   std::vector<WeightPool::Block> blocks;
   for (std::size_t offset = bytes.size() - text.size(), size = 0; !sizes.empty(); offset += size) {
     const auto [end, error] = std::from_chars(sizes.begin(), sizes.end(), size);
@@ -128,7 +128,7 @@ PackedWeights::PackedWeights(const Model& model, const Options& options)
   } catch (const Error& error) {
     why_not_ = fmt::format("{} cannot be used: {}", quote(location),
                            error.code() == ErrorCode::NotFound
-                               ? "it is neither beside the model nor in external_data_folders"
+                               ? "no file of that name is beside the model or in external_data_folders"
                                : error.what());
   }
 }
@@ -146,8 +146,7 @@ WeightPool& PackedWeights::pool_for(std::span<const NodePlacement> placement) {
 PackedWeightsStatus PackedWeights::finish() const {
   if (pool_.has_replayed_all()) return {.in_use = true};
   const std::string reason = why_not_.empty() ? "their file does not fit the model's kernels" : why_not_;
-  if (is_offered_)
-    warn(fmt::format("the weights are packed again, and a new compile would load sooner: {}", reason));
+  if (is_offered_) warn(fmt::format("the load is slower, since the weights are packed again: {}", reason));
   return {.reason = reason};
 }
 

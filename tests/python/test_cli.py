@@ -174,6 +174,9 @@ def test_small_floats_round_as_ml_dtypes_does(name):
     ("declared", "name", "content", "advice"),
     [
         ("float[2,3]", "x.npy", npy(X)[:-1], "cut short"),
+        ("float[2,3]", "x.npy", npy(X).replace(b"\n", b"\r\n"), "too long"),
+        ("float[1]", "x.json", "[\u22121]".encode(), "long minus"),
+        ("float[2]", "x.json", b"[1,07]", "thousands separator"),
         ("float[2,3]", "x.npy", npy(X)[:20], "cut short"),
         ("float[2,3]", "x.npy", npy(X).replace(b"shape", b"shake"), "damaged"),
         ("float[2,3]", "x.npy", b"PK\x03\x04", "numpy.save"),

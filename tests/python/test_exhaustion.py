@@ -1,10 +1,13 @@
 """Models past the limits, and machines that run out of memory or disk."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
 
 import ferrule
+from command_line import EXECUTABLE
 from graphs import model, random
 from processes import in_new_process
 from wire import field
@@ -127,3 +130,14 @@ def test_running_out_of_disk_is_an_error_that_leaves_nothing(large, limit):
     """
     assert in_new_process(code, cwd=large) == "io ['m.onnx']\n"
     assert ferrule.Session(large / "out.onnx").packed_weights.in_use
+
+
+@pytest.mark.parametrize("words", ["run m.onnx --random -o .", "compile m.onnx -o c.onnx --target cpu"])
+def test_the_command_loses_nothing_on_a_full_disk(tmp_path, words):
+    (tmp_path / "m.onnx").write_bytes(model("g (float[1] x) => (y) { y = Add(x, w) }", {"w": random(4096)}))
+    (tmp_path / "y.npy").write_text("earlier")
+    command = ["sh", "-c", f'ulimit -f 4 && exec "$0" {words}', EXECUTABLE]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, "cannot write" in done.stderr) == (1, True)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["m.onnx", "y.npy"]
+    assert (tmp_path / "y.npy").read_text() == "earlier"

@@ -1,5 +1,8 @@
 """A process that stays up: its memory, its threads, signals and forks."""
 
+import os
+import time
+
 import numpy as np
 import pytest
 
@@ -168,6 +171,35 @@ def test_ctrl_c_ends_an_endless_loop(way, options):
     print(caught.value.code)
     """
     assert in_new_process(code) == "deadline_exceeded\n"
+
+
+def test_the_time_in_the_queue_counts_against_a_timeout():
+    endless, x = ferrule.Session(model(ENDLESS)), {"x": random(1)}
+    blocking = ferrule.Cancellation()
+    for _ in os.sched_getaffinity(0):
+        endless.run_async(x, cancellation=blocking)
+    late = ferrule.Session(model(OUTER)).run_async(sides(1, 1), timeout=0.05)
+    time.sleep(0.1)
+    blocking.cancel()
+    assert late.exception().code == "deadline_exceeded"
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(("first", "in_child"), [("openvino", "cpu"), ("onnxruntime", "onnxruntime")])
+def test_another_runtime_does_not_hang_a_forked_child(first, in_child):
+    code = f"""
+    data = model("g (float[n,64] x) => (y) {{ y = MatMul(x, w) }}", {{"w": random(64, 256)}})
+    session = ferrule.Session(data, providers=ferrule.Auto(["{first}", "cpu"]), intra_threads=2)
+    x = {{"x": random(256, 64)}}
+    expected = session.run(x)["y"]
+    if os.fork() == 0:
+        signal.alarm(20)
+        print(np.allclose(session.run(x)["y"], expected, atol=1e-4), session.provider, flush=True)
+        del session
+        os._exit(0)
+    print(os.wait()[1], session.provider)
+    """
+    assert in_new_process(code) == f"True {in_child}\n0 {first}\n"
 
 
 @pytest.mark.unsanitized

@@ -185,7 +185,7 @@ def test_other_options_and_a_missing_file_are_explained(path, capfd):
     assert_packed_again(capfd, path.read_bytes(), "external_data_folders", expected)
     assert ferrule.Session(path.read_bytes(), external_data_folders=[path.parent]).packed_weights.in_use
     Path(f"{path}.packed").unlink()
-    assert_packed_again(capfd, path, "neither beside the model", expected)
+    assert_packed_again(capfd, path, "no file of that name", expected)
 
 
 def test_a_model_that_was_edited_gets_its_new_weights(path, capfd):
@@ -201,6 +201,11 @@ def test_both_files_may_move_and_the_model_may_be_renamed(path, tmp_path):
     (tmp_path / "moved").mkdir()
     shutil.move(f"{path}.packed", tmp_path / "moved")
     assert ferrule.Session(path.rename(tmp_path / "moved" / "new.onnx")).packed_weights.in_use
+
+
+def test_the_packed_file_is_not_taken_for_a_model(path):
+    with pytest.raises(ferrule.Error, match=r"Open the \.onnx file"):
+        ferrule.Session(f"{path}.packed")
 
 
 def test_compiling_again_drops_the_old_reference(path, tmp_path, capfd):

@@ -1,5 +1,7 @@
 #include "providers/openvino/kernel.hpp"
 
+#include <unistd.h>
+
 #include <cstring>
 #include <mutex>
 #include <span>
@@ -45,6 +47,11 @@ class ModelKernel final : public Kernel {
 
   // A request that has failed is not used again.
   void run(const KernelContext& context) const override {
+    // OpenVINO would wait for ever for threads that only the parent has.
+    if (getpid() != process_) {
+      fail(ErrorCode::ProviderFailure,
+           "OpenVINO compiled the model before this process was forked. Make the session in the child.");
+    }
     attempt("run it", [&] {
       ov::InferRequest request = take_request();
       infer(request, context);
@@ -88,6 +95,7 @@ class ModelKernel final : public Kernel {
     }
   }
 
+  const pid_t process_ = getpid();
   ov::Tensor blob_;
   /// Making a request is not const.
   mutable ov::CompiledModel model_;
