@@ -67,7 +67,7 @@ def main() -> None:
     # Not in /tmp, which may be in memory.
     with tempfile.TemporaryDirectory(dir=cache.root()) as folder:
         packed = Path(folder, "packed.onnx")
-        in_new_process(partial(ferrule.compile, source, packed, target="cpu", pack_weights=True))
+        ferrule.compile(source, packed, target="cpu", pack_weights=True)
         cases: dict[str, tuple[Load, Path]] = {
             "ORT": (Ort, source),
             "Ferrule": (Ferrule, source),

@@ -13,7 +13,7 @@
 namespace ferrule::cli {
 
 /// The element type comes from `type`, and the shape from the text.
-Value parse_json_value(std::string_view text, const ValueType& type);
+Value parse_json_value(std::string_view given, const ValueType& type);
 
 Json value_to_json(const Value& value);
 Json element_to_json(const Tensor& tensor, std::size_t index);

@@ -11,8 +11,8 @@
 #include "providers/cpu/provider.hpp"
 #include "session/selection.hpp"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the linker's name for this
-// library's start.
+// The linker's name for this library's start.
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
 
 namespace ferrule::detail {

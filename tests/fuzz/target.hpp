@@ -9,8 +9,8 @@
 
 void try_bytes(std::span<const std::byte> bytes);
 
-// NOLINTNEXTLINE(readability-identifier-naming,misc-definitions-in-headers): libFuzzer's entry, once in a
-// program.
+// libFuzzer's entry, once in a program.
+// NOLINTNEXTLINE(readability-identifier-naming,misc-definitions-in-headers)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   try {
     try_bytes(std::as_bytes(std::span(data, size)));
