@@ -139,12 +139,15 @@ $(FUZZED)/models.dict: | build
 	$(NO_GPU) PYTHONPATH=tests/fuzz $(PYTHON) -m pytest -q -p seeds --seeds $(CURDIR)/$(FUZZED) \
 	  $(wildcard $(addprefix tests/python/test_,ops_*.py cpu_*.py $(addsuffix .py,cli control_flow layers \
 	    matmul_nbits optimizer reader tensor_encodings types unusual_models)))
+	$(PYTHON) tests/fuzz/extremes.py $(FUZZED)/models $(FUZZED)/extremes
 
+# Clang links libFuzzer's C++ library before the sanitizers', which must be loaded first.
 fuzz: configure-sanitized $(FUZZED)/models.dict
 	cmake --build $(SANITIZED) -j $(JOBS) --target $(FUZZ_TARGETS:%=fuzz_%)
 	for name in $(FUZZ_TARGETS); do \
-	  seeds=$$([ $$name = npy ] && echo $(FUZZED)/arrays || echo $(FUZZED)/models -dict=$(FUZZED)/models.dict); \
-	  mkdir -p $(FUZZED)/$$name && $(SANITIZED_RUN) $(SANITIZED)/tests/fuzz/fuzz_$$name $(FUZZED)/$$name $$seeds \
+	  seeds=$$([ $$name = npy ] && echo $(FUZZED)/arrays || echo $(FUZZED)/models $(FUZZED)/extremes -dict=$(FUZZED)/models.dict); \
+	  mkdir -p $(FUZZED)/$$name && $(SANITIZED_RUN) LD_PRELOAD=$(ASAN_RUNTIME) \
+	    $(SANITIZED)/tests/fuzz/fuzz_$$name $(FUZZED)/$$name $$seeds \
 	    -max_total_time=$(FUZZ_SECONDS) -timeout=60 -rss_limit_mb=4096 -artifact_prefix=$(FUZZED)/ -verbosity=0 \
 	    -print_final_stats=1 || exit; \
 	done

@@ -141,7 +141,7 @@ void type_foreign_results(const GraphProto& proto, const Body& body, const Graph
 
 class GraphBuilder {
  public:
-  GraphBuilder(ModelContext& context, Frame& frame)
+  GraphBuilder(ModelContext& context, GraphFrame& frame)
       : context_(context), frame_(frame), graph_(frame.graph()) {}
 
   /// `info` is null for a subgraph.
@@ -169,7 +169,7 @@ class GraphBuilder {
   std::int64_t opset_of(const NodeProto& proto, const Site& site, std::string_view name) const;
 
   ModelContext& context_;
-  Frame& frame_;
+  GraphFrame& frame_;
   Graph& graph_;
   std::vector<Host> hosts_;
   // Hosts point into these.
@@ -352,16 +352,16 @@ void GraphBuilder::add_identity(Edge* from, Edge* to, const Body& body) {
 void GraphBuilder::add_subgraphs(const Host& host) {
   Node* node = host.node;
   Captures captures;
-  std::deque<Frame> frames;
+  std::deque<GraphFrame> frames;
   for (const auto& [attribute, bound] : host.graphs) {
     node->subgraphs.push_back({std::string(attribute), std::make_unique<Graph>(graph_.symbols())});
-    Frame& frame = frames.emplace_back(*node->subgraphs.back().graph, frame_, captures);
+    GraphFrame& frame = frames.emplace_back(*node->subgraphs.back().graph, frame_, captures);
     Scope scope(frame, bound.site.scope);
     const Body body{{&scope, bound.site.call}, host.body.depth + 1, host.body.prefix};
     GraphBuilder(context_, frame)
         .build(*std::get<std::unique_ptr<GraphProto>>(bound.proto->value), body, nullptr);
   }
-  for (Frame& frame : frames) frame.add_captured_inputs();
+  for (GraphFrame& frame : frames) frame.add_captured_inputs();
   for (Edge* edge : captures.edges()) Graph::set_input(node, node->inputs.size(), edge);
   node->captures = captures.edges().size();
 }
@@ -391,7 +391,7 @@ std::unique_ptr<Graph> build_graph(const ModelProto& model, const WeightResolver
                                    const CustomTable& custom, ModelInfo& info) {
   ModelContext context{model, weights, custom, FunctionLibrary(model.functions)};
   auto graph = std::make_unique<Graph>();
-  Frame frame(*graph);
+  GraphFrame frame(*graph);
   Scope scope(frame, nullptr);
   GraphBuilder(context, frame).build(model.graph, {.site = {&scope, nullptr}}, &info);
   context.names.assign();

@@ -4,7 +4,7 @@
 
 namespace ferrule::detail {
 
-Edge* Frame::import(Edge* edge, const Frame& home) {
+Edge* GraphFrame::import(Edge* edge, const GraphFrame& home) {
   if (this == &home) return edge;
   // A constant goes straight to its reader, and leaves no copy in the graphs between.
   Edge* source = edge->is_constant() ? edge : outer_->import(edge, home);
@@ -19,7 +19,7 @@ Edge* Frame::import(Edge* edge, const Frame& home) {
   return inner;
 }
 
-void Frame::add_captured_inputs() {
+void GraphFrame::add_captured_inputs() {
   for (Edge* edge : captures_->edges()) graph_.add_input(import(edge, *outer_));
 }
 

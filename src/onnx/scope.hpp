@@ -26,24 +26,24 @@ class Captures {
 };
 
 /// A graph being built, and its place among the graphs around it.
-class Frame {
+class GraphFrame {
  public:
-  explicit Frame(Graph& graph) : graph_(graph) {}
-  Frame(Graph& subgraph, Frame& outer, Captures& captures)
+  explicit GraphFrame(Graph& graph) : graph_(graph) {}
+  GraphFrame(Graph& subgraph, GraphFrame& outer, Captures& captures)
       : graph_(subgraph), outer_(&outer), captures_(&captures) {}
 
   Graph& graph() const { return graph_; }
 
   /// The edge of this graph that stands for `edge`, which belongs to `home`: this frame or one around it. A
   /// constant is copied, and any other edge is captured by each node on the way in.
-  Edge* import(Edge* edge, const Frame& home);
+  Edge* import(Edge* edge, const GraphFrame& home);
 
   /// Gives a subgraph an input for each of its node's captures, once that node's subgraphs are all built.
   void add_captured_inputs();
 
  private:
   Graph& graph_;
-  Frame* outer_ = nullptr;
+  GraphFrame* outer_ = nullptr;
   Captures* captures_ = nullptr;
   std::unordered_map<const Edge*, Edge*> imported_;
 };
@@ -53,7 +53,7 @@ class Frame {
 class Scope {
  public:
   /// Names that are not defined here are looked for in `outer`, which may be null.
-  Scope(Frame& frame, const Scope* outer) : frame_(frame), outer_(outer) {}
+  Scope(GraphFrame& frame, const Scope* outer) : frame_(frame), outer_(outer) {}
 
   /// `edge` is null for an input that a call omits. The empty name defines nothing.
   void define(std::string_view name, Edge* edge);
@@ -62,7 +62,7 @@ class Scope {
   std::optional<Edge*> find(std::string_view name) const;
 
  private:
-  Frame& frame_;
+  GraphFrame& frame_;
   const Scope* outer_;
   std::unordered_map<std::string_view, Edge*> edges_;
 };

@@ -24,6 +24,10 @@ constexpr int64_t kTasksPerThread = 4;
 
 void pack_panel(const Microkernels& simd, const StridedMatrix& matrix, float* panel) {
   const int64_t width = simd.panel_width;
+  // Untyped, since weights in a file lie at any alignment.
+  const auto at = [&](int64_t k, int64_t n) -> const void* {
+    return matrix.data + k * matrix.depth_stride + n * matrix.column_stride;
+  };
   if (matrix.columns < width) std::fill_n(panel, matrix.depth * width, 0.0F);
   if (matrix.column_stride == 1) {
     // The rows lie too far apart for the hardware to predict.
@@ -31,16 +35,14 @@ void pack_panel(const Microkernels& simd, const StridedMatrix& matrix, float* pa
     for (int64_t k = 0; k < matrix.depth; ++k) {
       const float* ahead = matrix.data + std::min(k + kRowsAhead, matrix.depth - 1) * matrix.depth_stride;
       for (int64_t n = 0; n < matrix.columns; n += kAlignment / sizeof(float)) __builtin_prefetch(ahead + n);
-      std::memcpy(panel + k * width, matrix.data + k * matrix.depth_stride,
-                  static_cast<std::size_t>(matrix.columns) * sizeof(float));
+      std::memcpy(panel + k * width, at(k, 0), static_cast<std::size_t>(matrix.columns) * sizeof(float));
     }
   } else if (matrix.depth_stride == 1) {
     simd.transpose(matrix.data, matrix.column_stride, panel, width, matrix.columns, matrix.depth);
   } else {
     for (int64_t k = 0; k < matrix.depth; ++k) {
       for (int64_t n = 0; n < matrix.columns; ++n)
-        std::memcpy(panel + k * width + n, matrix.data + k * matrix.depth_stride + n * matrix.column_stride,
-                    sizeof(float));
+        std::memcpy(panel + k * width + n, at(k, n), sizeof(float));
     }
   }
 }

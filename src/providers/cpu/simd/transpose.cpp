@@ -14,7 +14,9 @@ void transpose_elements(const float* x, int64_t x_stride, float* y, int64_t y_st
                         int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
-      std::memcpy(y + column * y_stride + row, x + row * x_stride + column, sizeof(float));
+      // Weights in a file lie at any alignment, and Clang would infer one from a typed pointer.
+      const void* element = x + row * x_stride + column;
+      std::memcpy(y + column * y_stride + row, element, sizeof(float));
     }
   }
 }
