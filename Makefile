@@ -85,10 +85,10 @@ bench-adapters: bridge
 	cmake --build $(BUILD) -j $(JOBS) --target c_api_call
 	$(PYTHON) -m bench.adapters $(BUILD)/bench/c_api_call
 
-# Without the modules that link large libraries.
+# Without the modules that link large libraries. The compiler has the name that CMake gives it, for ccache.
 wheel: setup
 	@scripts/install-ort-headers
-	CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(patsubst %,-DFERRULE_BUILD_%=OFF,CUDA WEBGPU OPENVINO IMAGE_CODECS) $(CMAKE_FLAGS)" \
+	CXX=$${CXX:-c++} CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(patsubst %,-DFERRULE_BUILD_%=OFF,CUDA WEBGPU OPENVINO IMAGE_CODECS) $(CMAKE_FLAGS)" \
 	  $(PYTHON) -m pip wheel --no-deps --wheel-dir dist --config-settings build-dir=build/wheel .
 
 bench-startup: build

@@ -34,8 +34,8 @@ if(SKBUILD)
   # Unlike a RUNPATH, an RPATH also serves what those libraries link, such as RE2's Abseil.
   target_link_options(ferrule PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS ferrule RUNTIME_DEPENDENCY_SET linked LIBRARY DESTINATION ferrule/lib COMPONENT python)
-  install(RUNTIME_DEPENDENCY_SET linked LIBRARY DESTINATION ferrule/lib COMPONENT python
-          PRE_INCLUDE_REGEXES "^lib(fmt|hwy|re2|utf8proc|absl)" PRE_EXCLUDE_REGEXES .)
+  install(RUNTIME_DEPENDENCY_SET linked PRE_INCLUDE_REGEXES "^lib(fmt|hwy|re2|utf8proc|absl)" PRE_EXCLUDE_REGEXES .
+          LIBRARY DESTINATION ferrule/lib COMPONENT python)
   foreach(name cli11 fmt hwy kissfft protozero re2 utf8proc)
     install(FILES /usr/share/doc/lib${name}-dev/copyright DESTINATION ferrule/lib/licenses RENAME ${name}
             COMPONENT python OPTIONAL)

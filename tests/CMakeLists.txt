@@ -12,7 +12,7 @@ add_test(NAME ferrule_tests COMMAND ferrule_tests --gtest_brief=1)
 
 # Those that `make check-threads` runs.
 add_executable(thread_tests EXCLUDE_FROM_ALL base/thread_pool_test.cpp runtime/dispatcher_test.cpp
-               session/parallel_test.cpp session/threads_test.cpp)
+               session/parallel_test.cpp session/threads_test.cpp session/fake_accelerator.cpp)
 target_include_directories(thread_tests PRIVATE .)
 target_include_directories(thread_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(thread_tests PRIVATE ferrule_internals GTest::gmock_main)

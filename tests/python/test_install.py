@@ -87,6 +87,7 @@ def test_the_wheel_is_small_typed_and_complete(tmp_path):
 def test_pip_installs_from_git(tmp_path):
     # With these, its paths look to ccache like those of the checkout.
     cached = {
+        "CXX": os.environ.get("CXX", "c++"),
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CCACHE_BASEDIR": str(tmp_path),
         "SKBUILD_BUILD_DIR": "build/pip",
