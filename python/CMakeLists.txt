@@ -31,8 +31,10 @@ if(SKBUILD)
   install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
   # The package holds the small libraries that Ferrule links, with their licences where Debian keeps them.
   set_target_properties(ferrule PROPERTIES INSTALL_RPATH $ORIGIN)
-  # Unlike a RUNPATH, an RPATH also serves what those libraries link, such as RE2's Abseil.
+  # Unlike a RUNPATH, an RPATH also serves what those libraries link, such as RE2's Abseil. It also leaves the
+  # interpreter's own in force, by which conda's finds the newer C++ runtime that its packages need.
   target_link_options(ferrule PRIVATE LINKER:--disable-new-dtags)
+  target_link_options(ferrule_python PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS ferrule RUNTIME_DEPENDENCY_SET linked LIBRARY DESTINATION ferrule/lib COMPONENT python)
   install(RUNTIME_DEPENDENCY_SET linked PRE_INCLUDE_REGEXES "^lib(fmt|hwy|re2|utf8proc|absl)" PRE_EXCLUDE_REGEXES .
           LIBRARY DESTINATION ferrule/lib COMPONENT python)

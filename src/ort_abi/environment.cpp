@@ -33,8 +33,9 @@ void add_environment(OrtApi& api) {
   api.GetBuildInfoString = []() noexcept {
     static const auto kText = [] {
       std::array<char, 64> text{};
-      fmt::format_to_n(text.data(), text.size() - 1, "Ferrule {} as ONNX Runtime {}", version(),
-                       ort::kVersion);
+      // Not `format_to_n`, whose name in a fmt that GCC has built is not the one that Clang asks for.
+      fmt::format("Ferrule {} as ONNX Runtime {}", version(), ort::kVersion)
+          .copy(text.data(), text.size() - 1);
       return text;
     }();
     return kText.data();

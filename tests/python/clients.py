@@ -74,6 +74,9 @@ def on_both(job, *arguments, python=None):
     """The results of a function of client_jobs.py on ONNX Runtime and on Ferrule, each in a new process."""
     paths = [Path(ferrule.__file__).parents[1], *([] if python else [installed(LIGHT)])]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    if python:
+        # Unlike a wheel, a build folder would load the system's C++ runtime, which is too old for PyTorch.
+        environment["LD_PRELOAD"] = str(python.parents[1] / "lib/libstdc++.so.6")
     results = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "arguments").write_bytes(pickle.dumps(arguments))

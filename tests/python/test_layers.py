@@ -34,6 +34,7 @@ def one_node(node, inputs, weights=None, opset=19, outputs="float[] y"):
     return model(f"g ({typed(inputs)}) => ({outputs}) {{ {node} }}", weights, opset)
 
 
+# The methods are those of the portable kernels, which have one lane with GCC 12 and four with Clang.
 CONVOLUTIONS = [
     ("winograd4", (1, 17, 30, 23), (70, 17, 3, 3), "pads=[1,1,1,1]"),
     ("winograd4", (3, 32, 14, 14), (133, 32, 3, 3), "pads=[0,2,1,0]"),
@@ -45,13 +46,13 @@ CONVOLUTIONS = [
     ("direct", (1, 130, 13, 11), (19, 130, 3, 3), "pads=[1,1,1,1], strides=[2,2]"),
     ("direct", (1, 5, 12, 13), (7, 5, 3, 2), "dilations=[2,3], pads=[2,0,1,4]"),
     ("direct", (2, 12, 9, 9), (18, 4, 3, 3), "group=3, pads=[1,1,1,1]"),
-    ("direct", (1, 4, 9, 9), (8, 1, 3, 3), "group=4"),
+    ("direct", (1, 4, 9, 9), (12, 1, 3, 3), "group=4"),
     ("direct", (2, 20, 301), (33, 20, 5), 'auto_pad="SAME_UPPER", strides=[2]'),
     ("direct", (1, 2, 5, 6, 7), (3, 2, 2, 3, 3), "pads=[1,0,1,0,1,1], strides=[1,2,1]"),
     ("direct", (1, 2, 2, 2), (3, 2, 2, 2), "pads=[3,3,3,3]"),
     ("pointwise", (2, 37, 19, 17), (71, 37, 1, 1), "strides=[1,1]"),
     ("pointwise", (1, 1100, 5, 5), (9, 1100, 1, 1), "strides=[2,2]"),
-    ("pointwise", (1, 6, 4, 4), (4, 3, 1, 1), "group=2"),
+    ("pointwise", (1, 6, 4, 4), (6, 3, 1, 1), "group=2"),
     ("pointwise", (1, 3, 4, 4), (5, 3, 1, 1), "pads=[0,1,1,0]"),
     ("depthwise", (2, 37, 29, 31), (37, 1, 3, 3), "group=37, pads=[1,1,1,1]"),
     ("depthwise", (1, 20, 15, 15), (20, 1, 5, 5), "group=20, pads=[2,2,2,2], strides=[2,2]"),

@@ -49,10 +49,11 @@ def folder(tmp_path_factory):
 
 
 def run(program, *arguments, cwd, on_ferrule, find_leaks=False):
-    variables = {"LD_LIBRARY_PATH": str(DROP_IN.parent if on_ferrule else cwd)}
+    folders = [str(DROP_IN.parent if on_ferrule else cwd), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    variables = {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
     if find_leaks:
         # A sanitized build has the checker inside.
-        is_sanitized = "libasan" in os.environ.get("LD_PRELOAD", "")
+        is_sanitized = "asan" in os.environ.get("LD_PRELOAD", "")
         variables |= (
             {"ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1"}
             if is_sanitized

@@ -75,3 +75,8 @@ TEST(DriverThreadDeathTest, AnAbortOnAnotherThreadStillEndsTheProcess) {
 
 }  // namespace
 }  // namespace ferrule::detail::webgpu
+
+// Lavapipe 22.3 loses 48 bytes once in a process. An object that Ferrule failed to release would still show,
+// by its memory in wgpu-native.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __lsan_default_suppressions() { return "leak:libvulkan_lvp.so"; }
