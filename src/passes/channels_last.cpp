@@ -148,10 +148,14 @@ void add_spatial(RewritePass& rules, std::string_view type, std::string_view cha
   });
 }
 
+/// Lowering, which is over, is what lets a Transpose take elements narrower than a byte.
+bool has_whole_bytes(const Edge* edge) { return edge == nullptr || bit_width(edge->type.dtype) % 8 == 0; }
+
 bool can_sink(const Match& m) {
   const std::size_t rank = rank_of(m.root().outputs[0]);
   const std::vector<Edge*>& inputs = m.root().inputs;
   return std::ranges::any_of(inputs, is_from_channels_last) && rank >= 3 &&
+         has_whole_bytes(m.root().outputs[0]) && std::ranges::all_of(inputs, has_whole_bytes) &&
          std::ranges::all_of(
              inputs, [&](const Edge* input) { return input == nullptr || is_free_to_convert(input, rank); });
 }
@@ -171,7 +175,9 @@ Edge* sink_through_concat(Match& m) {
 }
 
 /// For a node whose first input is an image, and whose others say what to do with its axes.
-bool can_sink_image(const Match& m) { return is_from_channels_last(m["x"]) && m.result().dims; }
+bool can_sink_image(const Match& m) {
+  return is_from_channels_last(m["x"]) && m.result().dims && has_whole_bytes(m.root().outputs[0]);
+}
 
 Edge* sink_image(Match& m, NodeSpec spec) {
   spec.inputs[0] = to_channels_last(m, m["x"], rank_of(m["x"]));

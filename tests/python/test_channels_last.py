@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ferrule
 from graphs import check, model, op_types, random
 from test_layers import check_everywhere
 
@@ -156,3 +157,11 @@ def test_channels_are_normalized_along_a_line_of_open_length(axis, is_fused):
         17,
     )
     assert ("group_norm.channels_last" in check_everywhere(data, {"x": random(2, 4, 150)})) == is_fused
+
+
+@pytest.mark.parametrize("narrow", ["Cast<to=21>(t)", "QuantizeLinear<output_dtype=21>(t, one)"])
+def test_a_transpose_does_not_sink_into_elements_narrower_than_a_byte(narrow):
+    text = f"g (float[1,2,3,4] x) => (y) {{ t = Transpose<perm=[0,3,1,2]>(x) y = {narrow} }}"
+    x = np.arange(24, dtype=np.float32).reshape(1, 2, 3, 4) % 16
+    y = ferrule.Session(model(text, {"one": np.float32(1)}, opset=21)).run({"x": x})["y"]
+    assert (y.dtype.name, y.astype(int).tolist()) == ("uint4", x.transpose(0, 3, 1, 2).tolist())
