@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-import numpy as np
 import pytest
 
 import ferrule
 import gpu_networks as networks
 from cuda_backends import CPU, CUDA, ROUNDED, as_type, assert_matches, check_on_cuda, device_steps
+from gpu_splits import assert_split_matches
 from graphs import random
 from random_blocks import BLOCKS
 from random_graphs import generate
@@ -122,10 +122,4 @@ def test_random_graphs_split_between_the_gpu_and_the_cpu(gpu, first):
         session = ferrule.Session(
             data, providers=ferrule.Auto(["cuda", "cpu"]), placement=placement, cuda={"tf32": False}
         )
-        for feed in (feeds[0], feeds[1], feeds[0]):
-            for actual, wanted in zip(session.run(feed).values(), reference.run(feed).values(), strict=True):
-                limit = 1e-4 * max(1, np.abs(wanted).max())
-                np.testing.assert_allclose(
-                    actual, wanted, rtol=0, atol=limit, strict=True, err_msg=f"{seed=}"
-                )
-        assert session.fallback_events == []
+        assert_split_matches(session, reference, feeds, seed)

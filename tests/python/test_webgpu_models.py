@@ -12,6 +12,7 @@ import gpu_networks as networks
 from bench import inputs as bench_inputs
 from bench.accuracy import relative_error
 from bench.gpu import skeleton
+from gpu_splits import assert_split_matches
 from graphs import assert_same, random
 from random_blocks import BLOCKS
 from random_graphs import generate
@@ -148,10 +149,4 @@ def test_random_graphs_split_between_the_device_and_the_cpu(webgpu, part, reques
         reference = ferrule.Session(data, providers=CPU)
         placement = [ferrule.ByPriority(), ferrule.BySize(1024), ferrule.ByPriority()][seed % 3]
         session = ferrule.Session(data, providers=BOTH, placement=placement, webgpu=webgpu)
-        for feed in (feeds[0], feeds[1], feeds[0]):
-            for actual, wanted in zip(session.run(feed).values(), reference.run(feed).values(), strict=True):
-                limit = 1e-4 * max(1, np.abs(wanted).max())
-                np.testing.assert_allclose(
-                    actual, wanted, rtol=0, atol=limit, strict=True, err_msg=f"{seed=}"
-                )
-        assert session.fallback_events == []
+        assert_split_matches(session, reference, feeds, seed)
