@@ -192,6 +192,7 @@ def test_another_runtime_does_not_hang_a_forked_child(first, in_child):
     session = ferrule.Session(data, providers=ferrule.Auto(["{first}", "cpu"]), intra_threads=2)
     x = {{"x": random(256, 64)}}
     expected = session.run(x)["y"]
+    threading.Event().wait(0.3)  # Until the other runtime's threads sleep.
     if os.fork() == 0:
         signal.alarm(20)
         print(np.allclose(session.run(x)["y"], expected, atol=1e-4), session.provider, flush=True)

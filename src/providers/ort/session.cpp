@@ -89,6 +89,11 @@ RegionSession::RegionSession(const Target& target, const WrittenModel& model, co
 }
 
 RegionSession::~RegionSession() {
+  // In a forked child, its end would wait for threads that only the parent has.
+  if (getpid() != process_) {
+    session_.release();
+    return;
+  }
   const auto lock = capture_lock<Exclusive>(drives_cuda_);
   session_ = Ort::Session(nullptr);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <string>
 #include <vector>
 
@@ -36,6 +38,7 @@ class RegionSession final : public Kernel {
   void run(const KernelContext& context) const override;
 
  private:
+  pid_t process_ = getpid();
   std::string provider_;
   /// Its allocations would break a CUDA graph that another session is capturing.
   bool drives_cuda_;
